@@ -1,0 +1,12 @@
+# shellcheck shell=bash
+# Sourced by each suite: $scratch is a folder that lasts as long as the suite.
+
+scratch=$(mktemp -d /tmp/madpca_ci.XXXXXX)
+chmod 755 "$scratch" # The embedded server runs as "nobody".
+trap 'rm -rf "$scratch"' EXIT
+
+# conda_environment PREFIX PACKAGE...
+conda_environment() {
+    # The suites start together, and would download into one package cache at once.
+    flock .ci/scratch.sh micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+}
