@@ -17,8 +17,10 @@ def main() -> int:
             assert available == [("plpgsql",)], f"the server is not bare: {available}"
             connection.execute("CREATE ROLE analyst LOGIN CREATEDB")
             connection.execute("CREATE DATABASE analyst OWNER analyst")
-        dsn = make_conninfo(server.dsn, user="analyst", dbname="analyst")
-        return subprocess.run(sys.argv[1:], env=os.environ | {"MADPCA_TEST_DSN": dsn}).returncode
+        os.environ["MADPCA_TEST_DSN"] = make_conninfo(server.dsn, user="analyst", dbname="analyst")
+        # Tests that start servers of their own then look for PostgreSQL as on a user's machine.
+        del os.environ["MADPCA_PG_BIN"]
+        return subprocess.run(sys.argv[1:]).returncode
 
 
 if __name__ == "__main__":
