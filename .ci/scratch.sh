@@ -4,6 +4,7 @@
 scratch=$(mktemp -d /tmp/madpca_ci.XXXXXX)
 chmod 755 "$scratch" # The embedded server runs as "nobody".
 trap 'rm -rf "$scratch"' EXIT
+trap 'exit 1' INT TERM # With a trap, bash lets the running command finish before the folder goes.
 
 # conda_environment PREFIX PACKAGE...
 conda_environment() {
