@@ -1,0 +1,106 @@
+-- What this installation is, what it can do, and how it is removed.
+
+CREATE OR REPLACE FUNCTION @extschema@.version() RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN '@version@';
+COMMENT ON FUNCTION @extschema@.version IS 'The installed version of madpca.';
+
+-- The Python client calls private functions, so it checks that they are the ones it was built with.
+CREATE OR REPLACE FUNCTION @extschema@._checksum() RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN '@checksum@';
+
+CREATE OR REPLACE FUNCTION @extschema@._schema() RETURNS oid
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (SELECT relnamespace FROM pg_class WHERE reltype = pg_typeof(NULL::@extschema@._models));
+
+CREATE OR REPLACE FUNCTION @extschema@._extension_schema(extension name) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (
+    SELECT quote_ident(n.nspname) FROM pg_extension e JOIN pg_namespace n ON n.oid = e.extnamespace
+    WHERE e.extname = extension AND has_schema_privilege(n.oid, 'USAGE')
+);
+
+-- Only a superuser can renew the PL/Python functions, so those of another version are left unused.
+CREATE OR REPLACE FUNCTION @extschema@._has_numpy() RETURNS boolean
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM pg_proc p JOIN pg_description d ON d.objoid = p.oid AND d.classoid = p.tableoid
+        WHERE p.proname = '_numpy_solve' AND p.pronamespace = @extschema@._schema()
+          AND d.description = '@numpy_checksum@');
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@.methods()
+RETURNS TABLE (method text, available boolean, how_to_enable text)
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT m.name, m.usable, CASE WHEN NOT m.usable THEN m.advice END
+    FROM (VALUES
+        ('aggregates', true, NULL),
+        ('blocks', @extschema@._extension_schema('cube') IS NOT NULL,
+         'Run CREATE EXTENSION cube, as a role with CREATE on the database.'),
+        ('numpy', @extschema@._has_numpy(),
+         'With PL/Python and NumPy on the server, run "madpca install --plpython" as a superuser.')
+    ) AS m(name, usable, advice);
+END $$;
+COMMENT ON FUNCTION @extschema@.methods IS
+    'The ways to compute moments in this server, slowest first, and how to get the missing ones.';
+
+CREATE OR REPLACE FUNCTION @extschema@._report_installation() RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lacking record;
+BEGIN
+    RAISE NOTICE 'madpca % is installed in schema %, with the methods: %',
+        @extschema@.version(), @extschema@._schema()::regnamespace,
+        (SELECT string_agg(method, ', ') FROM @extschema@.methods() WHERE available);
+    FOR lacking IN SELECT * FROM @extschema@.methods() WHERE NOT available LOOP
+        RAISE NOTICE 'the faster method "%" is not available. %', lacking.method, lacking.how_to_enable;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@.uninstall(force boolean DEFAULT false) RETURNS void
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    home CONSTANT oid := @extschema@._schema();
+    models text[];
+    objects text[];
+    kind text;
+    names text;
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended('madpca install', 0));
+    LOCK TABLE @extschema@._models IN ACCESS EXCLUSIVE MODE;
+    models := ARRAY(SELECT model FROM @extschema@._models ORDER BY model);
+    IF models <> '{}' AND force IS NOT TRUE THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('schema %s still holds models: %s', home::regnamespace, @extschema@._list(models)),
+            HINT = 'Drop them first, or uninstall with force to delete them too.';
+    END IF;
+
+    SELECT i.objects || ARRAY(
+        SELECT 'ROUTINE ' || p.oid::regprocedure FROM pg_proc p
+        WHERE p.pronamespace = home AND (starts_with(p.proname, '_numpy_') OR p.proname = '_array_bytes')
+          AND 'ROUTINE ' || p.oid::regprocedure <> ALL (i.objects))
+    INTO objects FROM @extschema@._madpca_installation i;
+    -- Functions return the views' rows, and the views call functions: hence two rounds of routines.
+    -- Nothing cascades, so an object of the user's that needs madpca stops the removal.
+    FOR kind, names IN
+        SELECT o.kind, string_agg(o.name, ', ')
+        FROM unnest(objects) AS object,
+            LATERAL (VALUES (split_part(object, ' ', 1), substr(object, strpos(object, ' ') + 1))) AS o(kind, name),
+            LATERAL (VALUES (CASE
+                WHEN o.kind = 'VIEW' THEN 2
+                WHEN o.kind = 'TYPE' THEN 4
+                WHEN EXISTS (SELECT FROM pg_proc p JOIN pg_class c ON c.reltype = p.prorettype
+                             WHERE p.oid = to_regprocedure(o.name) AND c.relkind = 'v') THEN 1
+                ELSE 3 END)) AS r(round)
+        GROUP BY r.round, o.kind ORDER BY r.round
+    LOOP
+        EXECUTE format('DROP %s IF EXISTS %s', kind, names);
+    END LOOP;
+    DROP TABLE @extschema@._fits, @extschema@._models, @extschema@._madpca_installation;
+END $$;
+COMMENT ON FUNCTION @extschema@.uninstall IS
+    'Removes madpca from its schema. Refuses while models exist, unless force is set.';
