@@ -1,0 +1,1 @@
+"""The NumPy code. The installer also copies these modules into PL/Python, so each imports only NumPy."""

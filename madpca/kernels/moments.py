@@ -1,0 +1,137 @@
+"""Fold packed chunks of rows into moments."""
+
+from __future__ import annotations
+
+import struct
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    Floats = np.typing.NDArray[np.float64]
+
+_FLOAT_TYPES = {700: "f4", 701: "f8"}  # by PostgreSQL's type oid
+_SEND_HEADER = struct.Struct(">7i")  # dimensions, has NULLs, type, then length and lower bound twice
+_MEMORY_HEADER = struct.Struct("<7i")  # dimensions, where data starts, type, both lengths, both lower bounds
+_CUBE_POINT_FLAG = 0x80
+_LENGTH_WORD = 4  # which offsets in memory count, but which is not among the bytes
+
+
+class Moments(NamedTuple):
+    """The same fields as the SQL type `_moments`, but with the products as a square."""
+
+    n: float
+    rows_used: float
+    rows_dropped: float
+    anchor: Floats
+    shift: Floats
+    gaps: Floats
+    products: Floats
+
+
+def unpack(block: bytes) -> Floats:
+    """The rows of a chunk, with NaN for NULL, from any of the three forms that `_pack_sql` writes."""
+    if block[0] == _CUBE_POINT_FLAG:
+        row = np.dtype([("header", ">u4"), ("x", ">f8", (block[3],))])
+        return np.frombuffer(block, row)["x"].astype(np.float64)
+    dimensions, _, type_oid, rows, _, width, _ = _SEND_HEADER.unpack_from(block)
+    if dimensions == 2:
+        cell = np.dtype([("length", ">i4"), ("x", ">" + _FLOAT_TYPES[type_oid])])
+        return (
+            np.frombuffer(block, cell, offset=_SEND_HEADER.size)["x"].astype(np.float64).reshape(rows, width)
+        )
+    _, data_start, type_oid, rows, width, _, _ = _MEMORY_HEADER.unpack_from(block)
+    if not data_start:
+        values = np.frombuffer(block, "<" + _FLOAT_TYPES[type_oid], rows * width, _MEMORY_HEADER.size)
+        return values.reshape(rows, width)
+    bitmap = np.frombuffer(block, np.uint8, (rows * width + 7) // 8, _MEMORY_HEADER.size)
+    present = np.unpackbits(bitmap, count=rows * width, bitorder="little").view(bool)
+    x = np.full(rows * width, np.nan)
+    x[present] = np.frombuffer(block, "<" + _FLOAT_TYPES[type_oid], offset=data_start - _LENGTH_WORD)
+    return x.reshape(rows, width)
+
+
+def of_rows(x: Floats, weighted: bool) -> Moments:
+    """The moments of the complete rows. If `weighted`, the last column holds the weights."""
+    with np.errstate(all="ignore"):
+        gaps = np.zeros(x.shape[1] + (not weighted))
+        moments = _of_complete_rows(x, weighted, gaps)
+        if np.isfinite(moments.shift).all():
+            return moments
+        complete = np.isfinite(x @ np.ones(x.shape[1]))
+        dropped = x[~complete]
+        gaps[: x.shape[1]] = np.where(np.isinf(dropped).any(axis=0), np.inf, np.isnan(dropped).sum(axis=0))
+        return _of_complete_rows(x[complete], weighted, gaps)._replace(rows_dropped=len(dropped))
+
+
+def _of_complete_rows(x: Floats, weighted: bool, gaps: Floats) -> Moments:
+    rows, width = len(x), x.shape[1] - weighted
+    if not rows:
+        return Moments(0, 0, 0, np.zeros(width), np.zeros(width), gaps, np.zeros((width, width)))
+    weights = x[:, width] if weighted else np.ones(rows)
+    n = float(weights.sum())
+    # A real row, so that a constant column gives exact zeros.
+    anchor = x[weights.argmax() if weighted else rows // 2, :width].astype(np.float64)
+    deviations = np.subtract(x[:, :width], anchor)
+    shift = weights @ deviations / n
+    if not np.isfinite(shift).all():
+        return Moments(n, rows, 0, anchor, shift, gaps, np.full((width, width), np.nan))
+
+    def sum_products(d: Floats) -> Floats:
+        d = d * np.sqrt(weights)[:, None] if weighted else d
+        return d.T @ d
+
+    products = sum_products(deviations)
+    if (n * shift**2 <= 0.97 * products.diagonal()).all():
+        products -= np.outer(n * shift, shift)
+    else:  # the anchor is so far from the mean that the subtraction above would lose digits
+        products = sum_products(deviations - shift)
+    return Moments(n, rows, 0, anchor, shift, gaps, products)
+
+
+def merge(a: Moments, b: Moments) -> Moments:
+    """Chan's formula. The anchors are subtracted first, which is exact when they are close."""
+    n = a.n + b.n
+    merged = a if a.n else b
+    if a.n and b.n:
+        with np.errstate(all="ignore"):
+            distance = (b.anchor - a.anchor) + (b.shift - a.shift)
+            products = np.outer(distance * (a.n * (b.n / n)), distance)
+            products += a.products
+            products += b.products
+            merged = a._replace(shift=a.shift + distance * (b.n / n), products=products)
+    return merged._replace(
+        n=n,
+        rows_used=a.rows_used + b.rows_used,
+        rows_dropped=a.rows_dropped + b.rows_dropped,
+        gaps=a.gaps + b.gaps,
+    )
+
+
+def _flatten(moments: Moments, products: Floats) -> Floats:
+    return np.concatenate([moments[:3], moments.anchor, moments.shift, moments.gaps, products])
+
+
+def to_vector(moments: Moments) -> Floats:
+    """The layout that the SQL function `_moments_from_vector` reads."""
+    return _flatten(moments, moments.products[np.tri(len(moments.anchor), dtype=bool)])
+
+
+def _from_state(state: bytes) -> Moments:
+    v = np.frombuffer(state)
+    width = round((len(v) - 1.75) ** 0.5 - 1.5)  # solves len(v) = width^2 + 3 width + 4
+    anchor, shift, gaps = v[3 : 3 + width], v[3 + width : 3 + 2 * width], v[3 + 2 * width : 4 + 3 * width]
+    return Moments(v[0], v[1], v[2], anchor, shift, gaps, v[4 + 3 * width :].reshape(width, width))
+
+
+def fold_block(state: bytes | None, block: bytes, weighted: bool) -> bytes:
+    """The transition function of the aggregate `_numpy_moments`."""
+    moments = of_rows(unpack(block), weighted)
+    if state is not None:
+        moments = merge(_from_state(state), moments)
+    return _flatten(moments, moments.products.ravel()).tobytes()
+
+
+def state_to_vector(state: bytes) -> Floats:
+    """The final function of the aggregate `_numpy_moments`."""
+    return to_vector(_from_state(state))

@@ -1,0 +1,117 @@
+-- Plain sums of products cancel unless an anchor near the mean is subtracted first. The first rows give a
+-- guess; the scan's own result shows whether it was good enough, and if not, gives a better one.
+
+-- A power of two, so that dividing by it is exact.
+CREATE OR REPLACE FUNCTION @extschema@._unit_near(spread float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN spread > 1e-160 THEN 2 ^ round(ln(spread) / ln(2::float8)) ELSE 1 END;
+
+-- The median of each feature in the first rows, which is exact for a constant and ignores outliers.
+CREATE OR REPLACE FUNCTION @extschema@._first_anchors(source @extschema@._source, with_units boolean)
+RETURNS @extschema@._group_values[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    weighted CONSTANT boolean := (source.weight).name IS NOT NULL;
+    query CONSTANT text := format('SELECT %s::double precision[] FROM %s r LIMIT 63',
+        @extschema@._row_array_sql(source), @extschema@._rows_sql(source));
+BEGIN
+    RETURN ARRAY(
+        WITH head AS (
+            SELECT j, percentile_disc(0.5) WITHIN GROUP (ORDER BY x) AS median, max(x) / 4 - min(x) / 4 AS spread
+            FROM @extschema@._query(source.caller_path, query, in_parallel => false) AS q(row_values float8[]),
+                unnest(row_values) WITH ORDINALITY AS cell(x, j)
+            WHERE abs(x) < 1e300 AND (x = 0 OR abs(x) > 1e-300) GROUP BY j)
+        SELECT ROW('{}', array_agg(coalesce(median, 0) ORDER BY j),
+            array_agg(@extschema@._unit_near(spread * coalesce(sqrt(weight), 1)) ORDER BY j) FILTER (WHERE with_units)
+        )::@extschema@._group_values
+        FROM generate_series(1, source.width) AS j LEFT JOIN head USING (j),
+            LATERAL (SELECT (SELECT h.median FROM head h WHERE weighted AND h.j > source.width)) AS w(weight));
+END $$;
+
+-- The best anchors for a group, and whether the ones that it was scanned with were too far from those.
+CREATE OR REPLACE FUNCTION @extschema@._judge_anchors(
+    m @extschema@._moments, used_units float8[], chunk_rows integer,
+    OUT better @extschema@._group_values, OUT is_poor boolean)
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- A sum of n terms can lose n roundings, magnified by (distance / spread)^2; this keeps 11 digits.
+    spreads_allowed CONSTANT float8 := sqrt(greatest(1, least(
+        CASE WHEN used_units IS NULL THEN 1000 ELSE 32 END, 1e5 / greatest(1, least(m.rows_used, chunk_rows)))));
+    center float8[] := m.anchor;
+    unit float8[] := used_units;
+    norm float8;
+BEGIN
+    is_poor := false;
+    FOR j IN 1 .. CASE WHEN m.rows_used > 0 THEN cardinality(center) ELSE 0 END LOOP
+        center[j] := m.anchor[j] + m.shift[j];
+        IF abs(center[j]) * 1e9 < abs(m.anchor[j]) THEN  -- nothing but rounding is left of the mean
+            center[j] := 0;
+        END IF;
+        norm := sqrt(greatest(m.products[@extschema@._triangle(j, j)], 0));
+        is_poor := is_poor OR center[j] <> m.anchor[j]
+            AND abs(m.shift[j]) > spreads_allowed * norm / sqrt(m.n) AND abs(m.shift[j]) > 1e-160;
+        IF unit IS NOT NULL AND norm > 0 THEN
+            unit[j] := @extschema@._unit_near(norm / sqrt(m.rows_used));
+            is_poor := is_poor OR unit[j] / used_units[j] NOT BETWEEN 1 / 16.0 AND 64;
+        END IF;
+    END LOOP;
+    better := ROW(m.group_key, center, unit);
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._anchored_moments(plan @extschema@._plan) RETURNS @extschema@._moments[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- Each pass gains about nine digits of the mean, and the first is nearly always enough.
+    most_passes CONSTANT integer := 5;
+    anchors @extschema@._group_values[] := @extschema@._first_anchors(plan.source, plan.method = 'blocks');
+    shared_units float8[];
+    moments @extschema@._moments[];
+    is_poor boolean;
+BEGIN
+    FOR pass IN 1 .. most_passes LOOP
+        moments := @extschema@._scan(plan, anchors);
+        shared_units := anchors[1].unit;
+        SELECT array_agg(judged.better), bool_or(judged.is_poor) INTO anchors, is_poor
+        FROM unnest(moments) AS m
+        LEFT JOIN unnest(anchors) AS used ON used.group_key = m.group_key,
+            @extschema@._judge_anchors(m, coalesce(used.unit, shared_units), @extschema@._chunk_rows(plan)) AS judged;
+        EXIT WHEN is_poor IS NOT TRUE;
+    END LOOP;
+    RETURN moments;
+END $$;
+
+-- Each feature's mean over the rows that have it, by group, found as a correction to the given means.
+CREATE OR REPLACE FUNCTION @extschema@._refine_means(source @extschema@._source, means @extschema@._group_values[])
+RETURNS @extschema@._group_values[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    known CONSTANT record := @extschema@._lookup_sql(source, means, 'r');
+    present CONSTANT text[] := @extschema@._each('nullif(%s, ''NaN'')', @extschema@._terms(source));
+    corrections CONSTANT text[] := @extschema@._each(
+        CASE WHEN (source.weight).name IS NULL THEN 'pg_catalog.sum(%1$s - %2$s) / pg_catalog.count(%1$s)'
+             ELSE 'pg_catalog.sum((%1$s - %2$s) * nullif(r.w, ''NaN''))
+                   / pg_catalog.sum(nullif(r.w, ''NaN'')) FILTER (WHERE %1$s IS NOT NULL)' END, present, known.centers);
+    query CONSTANT text := format('SELECT %s, %s, ARRAY[%s] FROM %s r %s %s',
+        @extschema@._group_key_sql(source, 'r'),
+        CASE WHEN known.join_sql = '' THEN @extschema@._literal(means[1].center) ELSE 'pg_catalog.min(g.center)' END,
+        @extschema@._commas(corrections), @extschema@._once_sql(source, @extschema@._rows_sql(source)),
+        known.join_sql, @extschema@._group_by_sql(source, 'r'));
+BEGIN
+    RETURN ARRAY(
+        SELECT ROW(group_key, ARRAY(SELECT a + b FROM unnest(center, correction) AS u(a, b)), NULL)::@extschema@._group_values
+        -- A parallel plan allows 1,664 aggregates, and a sample by position needs the rows in one order.
+        FROM @extschema@._query(source.caller_path, query, in_parallel => source.width <= 800
+                                AND (source.tid_sql IS NOT NULL OR source.conditions = '{}'))
+            AS q(group_key jsonb, center float8[], correction float8[]));
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._column_means(source @extschema@._source) RETURNS @extschema@._group_values[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    means @extschema@._group_values[] := @extschema@._refine_means(source, @extschema@._first_anchors(source, false));
+BEGIN
+    IF source.groups <> '{}' AND means <> '{}' THEN  -- one guess cannot have been near every group
+        means := @extschema@._refine_means(source, means);
+    END IF;
+    RETURN nullif(means, '{}');
+END $$;

@@ -1,0 +1,70 @@
+-- Chunks, workers, partitions and updates all come together through this one merge.
+
+CREATE OR REPLACE FUNCTION @extschema@._merge_two(a @extschema@._moments, b @extschema@._moments)
+RETURNS @extschema@._moments
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    merged @extschema@._moments := CASE WHEN a.n > 0 THEN a ELSE b END;
+    shift float8[];
+    products float8[];
+    added float8[];
+    distance float8[];
+    weighted float8;
+    at integer := 0;
+BEGIN
+    merged.n := a.n + b.n;
+    merged.rows_used := a.rows_used + b.rows_used;
+    merged.rows_dropped := a.rows_dropped + b.rows_dropped;
+    merged.gaps := coalesce(a.gaps, b.gaps);
+    IF a.gaps IS NOT NULL AND b.gaps IS NOT NULL THEN
+        merged.gaps := ARRAY(SELECT coalesce(x, 0) + coalesce(y, 0) FROM unnest(a.gaps, b.gaps) AS g(x, y));
+    END IF;
+    -- Groups may spell one key in several ways, as citext does; always keep the same one.
+    merged.group_key := least(a.group_key, b.group_key);
+    IF a.n = 0 OR b.n = 0 THEN
+        RETURN merged;
+    END IF;
+    IF cardinality(a.anchor) <> cardinality(b.anchor) THEN
+        RAISE array_subscript_error USING HINT = 'Within a group, every array must have the same length.',
+            MESSAGE = format('group %s is ragged: it has arrays of length %s and of length %s',
+                             a.group_key, cardinality(a.anchor), cardinality(b.anchor));
+    END IF;
+
+    -- Chan's formula. The anchors are subtracted first, which is exact when they are close.
+    shift := a.shift;
+    products := a.products;
+    added := b.products;
+    FOR i IN 1 .. cardinality(shift) LOOP
+        distance[i] := (b.anchor[i] - a.anchor[i]) + (b.shift[i] - shift[i]);
+        shift[i] := shift[i] + @extschema@._times(distance[i], b.n / merged.n);
+        weighted := @extschema@._times(distance[i], a.n * (b.n / merged.n));
+        FOR j IN 1 .. i LOOP
+            at := at + 1;
+            products[at] := products[at] + added[at] + @extschema@._times(weighted, distance[j]);
+        END LOOP;
+    END LOOP;
+    merged.shift := shift;
+    merged.products := products;
+    RETURN merged;
+END $$;
+
+CREATE OR REPLACE AGGREGATE @extschema@._merge(@extschema@._moments) (
+    SFUNC = @extschema@._merge_two, STYPE = @extschema@._moments
+);
+
+-- One value per group, in the order of the keys.
+CREATE OR REPLACE FUNCTION @extschema@._merge_groups(source @extschema@._source, parts @extschema@._moments[])
+RETURNS @extschema@._moments[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    merged @extschema@._moments[];
+BEGIN
+    IF source.groups = '{}' AND cardinality(parts) = 1 THEN
+        RETURN parts;
+    END IF;
+    EXECUTE format('SELECT ARRAY(SELECT @extschema@._merge(m) FROM %s p %s HAVING count(*) > 0 %s)',
+        @extschema@._with_keys_sql(source, '(SELECT m, m.group_key FROM unnest($1) AS m)'),
+        @extschema@._group_by_sql(source), replace(@extschema@._group_by_sql(source), 'GROUP', 'ORDER'))
+    INTO merged USING parts;
+    RETURN merged;
+END $$;

@@ -1,0 +1,84 @@
+-- The methods "numpy" and "client": chunks are packed into bytes for madpca/kernels/moments.py.
+
+-- Reads the vector that the NumPy code returns: n, rows used and dropped, anchor, shift, gaps, products.
+CREATE OR REPLACE FUNCTION @extschema@._moments_from_vector(group_key jsonb, vector float8[], width integer)
+RETURNS @extschema@._moments
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ROW(group_key, vector[1], vector[2]::bigint, vector[3]::bigint,
+        vector[4 : 3 + width], vector[4 + width : 3 + 2 * width], vector[5 + 3 * width :],
+        CASE WHEN vector[3] > 0 THEN vector[4 + 2 * width : 4 + 3 * width] END)::@extschema@._moments;
+END $$;
+
+-- A chunk's rows as bytes, in the cheapest form that this server offers.
+CREATE OR REPLACE FUNCTION @extschema@._pack_sql(width integer, is_plain boolean) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    cube_schema CONSTANT text := @extschema@._extension_schema('cube');
+BEGIN
+    IF @extschema@._has_numpy() THEN
+        RETURN '@extschema@._array_bytes(pg_catalog.array_agg(r.x))';
+    ELSIF cube_schema IS NOT NULL AND is_plain AND width <= 100 THEN
+        RETURN format($sql$pg_catalog.string_agg(%1$s.cube_send(%1$s.cube(r.x)), ''::pg_catalog.bytea)$sql$, cube_schema);
+    END IF;
+    RETURN 'pg_catalog.array_send(pg_catalog.array_replace(pg_catalog.array_agg(r.x), NULL, ''NaN''))';
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._numpy_kernel(plan @extschema@._plan) RETURNS @extschema@._kernel
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source CONSTANT @extschema@._source := plan.source;
+    weighted CONSTANT boolean := (source.weight).name IS NOT NULL;
+    pack_sql CONSTANT text := @extschema@._pack_sql(source.width + weighted::integer, NOT source.is_array);
+    row_sql text := @extschema@._row_array_sql(source);
+    kernel @extschema@._kernel;
+BEGIN
+    IF pack_sql LIKE '%cube_send%' THEN  -- a cube cannot hold NULL
+        row_sql := format('ARRAY[%s]', @extschema@._commas(@extschema@._each('coalesce(%s, ''NaN'')',
+            @extschema@._terms(source) || CASE WHEN weighted THEN '{r.w}'::text[] END)));
+    END IF;
+    kernel.rows_sql := format('(SELECT %s AS x FROM %s r)',
+        @extschema@._commas(@extschema@._keys(source) || row_sql), @extschema@._rows_sql(source, plan.fill));
+    kernel.row_types := ARRAY[format('x %s[]',
+        CASE WHEN weighted OR plan.fill IS NOT NULL THEN 'double precision' ELSE source.features[1].value_type END)];
+    kernel.chunk_select := format('SELECT %s AS block', @extschema@._commas(@extschema@._keys(source) || pack_sql));
+    kernel.group_by := @extschema@._group_by_sql(source);
+    kernel.range_select := format('@extschema@._moments_from_vector(%s, @extschema@._numpy_moments(block, %L), %s)',
+        @extschema@._group_key_sql(source, 'c'), weighted, source.width);
+    kernel.range_group_by := concat(' WHERE block IS NOT NULL', kernel.group_by, ' HAVING pg_catalog.count(*) > 0');
+    RETURN kernel;
+END $$;
+
+-- For the client: a query of (group_key, block). With a cursor, which stays open, it reads the chunks
+-- numbered $1 to $2. Without, it reads stripe $1 (from 0) of $2, in one statement and so in one snapshot.
+CREATE OR REPLACE FUNCTION @extschema@._client_scan(plan @extschema@._plan, OUT query text, OUT rows_cursor refcursor)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    kernel @extschema@._kernel;
+    chunk_pages bigint;
+BEGIN
+    IF @extschema@._is_paged(plan) THEN
+        chunk_pages := @extschema@._chunk_pages(plan);
+        query := @extschema@._page_chunks_sql(@extschema@._numpy_kernel(@extschema@._for_one_chunk(plan, chunk_pages)),
+            format('$1::bigint * %1$s, @extschema@._last_page(%2$s), $2::bigint * %1$s',
+                   chunk_pages, @extschema@._literal((plan).source.tables)));
+    ELSE
+        kernel := @extschema@._numpy_kernel(plan);
+        rows_cursor := @extschema@._open_rows(plan, kernel);
+        query := @extschema@._cursor_chunks_sql(plan, kernel, rows_cursor);
+    END IF;
+    query := format('SELECT %s::pg_catalog.text, block FROM %s c WHERE block IS NOT NULL',
+                    @extschema@._group_key_sql(plan.source, 'c'), query);
+END $$;
+
+-- The checked moments, from the vectors that the client folded: one per key, end to end.
+CREATE OR REPLACE FUNCTION @extschema@._moments_from_client(
+    plan @extschema@._plan, keys text[], widths integer[], vectors float8[]) RETURNS @extschema@._moments[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN @extschema@._checked_moments(plan, @extschema@._merge_groups(plan.source, ARRAY(
+        SELECT @extschema@._moments_from_vector(key::jsonb, vectors[last - size + 1 : last], width)
+        FROM (SELECT key, width, size, sum(size) OVER (ORDER BY i) AS last
+              FROM unnest(keys, widths) WITH ORDINALITY AS part(key, width, i),
+                  LATERAL (VALUES (4 + 3 * width + @extschema@._triangle(width, width))) AS v(size)) AS parts)));
+END $$;

@@ -1,0 +1,105 @@
+-- The columns of a relation, and how each is read as numbers or as a group key.
+
+CREATE OR REPLACE FUNCTION @extschema@._base_type(type oid) RETURNS oid
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN coalesce(
+        (SELECT @extschema@._base_type(typbasetype) FROM pg_type WHERE oid = type AND typtype = 'd'), type);
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._columns(relation oid) RETURNS @extschema@._column[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    numbers CONSTANT regtype[] := '{int2, int4, int8, float4, float8, numeric, money}';
+    key_columns CONSTANT int2[] := ARRAY(
+        SELECT unnest(conkey) FROM pg_constraint WHERE conrelid = relation AND contype IN ('p', 'f')
+        UNION
+        SELECT adnum FROM pg_attrdef WHERE adrelid = relation AND pg_get_expr(adbin, adrelid) LIKE 'nextval(%');
+    result @extschema@._column[] := '{}';
+    c @extschema@._column;
+    attribute record;
+    base regtype;
+    element regtype;
+    reference text;
+BEGIN
+    FOR attribute IN
+        SELECT a.*, t.typtype FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
+        WHERE a.attrelid = relation AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum
+    LOOP
+        c := NULL;
+        c.name := attribute.attname;
+        c.type := format_type(attribute.atttypid, attribute.atttypmod);
+        c.is_key := attribute.attidentity <> '' OR attribute.attnum = ANY (key_columns) OR c.name ~* '(^|_)id$';
+        reference := format('t.%I', c.name);
+        base := CASE attribute.typtype WHEN 'd' THEN @extschema@._base_type(attribute.atttypid)
+                                       ELSE attribute.atttypid END;
+        c.value_type := 'double precision';
+        IF base = ANY (numbers) OR base = 'boolean'::regtype THEN
+            c.kind := CASE WHEN base = 'boolean'::regtype THEN 'boolean' ELSE 'number' END;
+            c.value_sql := reference || CASE base WHEN 'money'::regtype THEN '::numeric'
+                WHEN 'boolean'::regtype THEN '::integer' ELSE '' END || '::double precision';
+        ELSE
+            SELECT @extschema@._base_type(nullif(typelem, 0)),
+                CASE WHEN typcategory = 'A' THEN 'array'
+                     WHEN typname IN ('vector', 'halfvec', 'sparsevec') AND typnamespace =
+                         (SELECT extnamespace FROM pg_extension WHERE extname = 'vector') THEN 'vector' END,
+                CASE typname WHEN 'sparsevec' THEN format('::%s.vector', typnamespace::regnamespace) END
+            INTO element, c.kind, c.value_sql FROM pg_type WHERE oid = base;
+            IF c.kind = 'vector' OR element = 'real'::regtype THEN
+                c.value_type := 'real';
+            END IF;
+            IF c.kind = 'vector' OR c.kind = 'array' AND element = ANY (numbers) THEN
+                c.value_sql := concat('(', reference, c.value_sql,
+                    CASE element WHEN 'money'::regtype THEN '::numeric[]' END, '::', c.value_type, '[])');
+            ELSE
+                c.kind := 'other';
+            END IF;
+        END IF;
+
+        -- json has no equality, and a JSON null cannot be told from NULL in a group key.
+        c.key_type := CASE WHEN base IN ('json'::regtype, 'jsonb'::regtype) THEN 'pg_catalog.jsonb'
+                           WHEN base IN ('bpchar'::regtype, 'varchar'::regtype, 'text'::regtype) THEN 'pg_catalog.text'
+                           ELSE format_type(base, -1) END;
+        c.key_sql := CASE c.key_type WHEN 'pg_catalog.jsonb' THEN format('nullif(%s::pg_catalog.jsonb, ''null'')', reference)
+                                     ELSE format('%s::%s', reference, c.key_type) END;
+        IF attribute.attcollation <> 0 AND attribute.attcollation <> '"default"'::regcollation THEN
+            c.key_type := c.key_type || ' COLLATE ' || attribute.attcollation::regcollation;
+        END IF;
+        result := result || c;
+    END LOOP;
+    RETURN result;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._names(columns @extschema@._column[]) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(SELECT name FROM unnest(columns));
+END $$;
+
+-- The named columns, in the order of their names.
+CREATE OR REPLACE FUNCTION @extschema@._pick(
+    columns @extschema@._column[], names text[], option text, relation_name text)
+RETURNS @extschema@._column[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    culprits text[];
+BEGIN
+    IF coalesce(cardinality(names), 0) = 0 THEN
+        RETURN '{}';
+    END IF;
+    culprits := ARRAY(SELECT coalesce(n, 'NULL') FROM unnest(names) AS n
+                      WHERE NOT EXISTS (SELECT FROM unnest(columns) c WHERE c.name = n));
+    IF culprits <> '{}' THEN
+        RAISE undefined_column USING
+            MESSAGE = format('column %s of %s does not exist (%s)', @extschema@._list(culprits), relation_name, option),
+            HINT = format('Names are exact, with no quotes inside. The columns are %s.',
+                          @extschema@._list(@extschema@._names(columns)));
+    END IF;
+    culprits := ARRAY(SELECT n FROM unnest(names) AS n GROUP BY n HAVING count(*) > 1);
+    IF culprits <> '{}' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('column %s is named twice in %s', @extschema@._list(culprits), option);
+    END IF;
+    RETURN ARRAY(SELECT c FROM unnest(names) WITH ORDINALITY AS n(name, i)
+                 JOIN unnest(columns) c ON c.name = n.name ORDER BY n.i);
+END $$;

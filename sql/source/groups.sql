@@ -1,0 +1,74 @@
+-- In generated SQL the group columns are called k1, k2, ...; outside it a group is a jsonb object.
+
+CREATE OR REPLACE FUNCTION @extschema@._keys(source @extschema@._source, alias text DEFAULT NULL) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN @extschema@._numbered(concat(alias || '.', 'k#'), cardinality(source.groups));
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._group_by_sql(source @extschema@._source, alias text DEFAULT NULL) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN coalesce(' GROUP BY ' || nullif(@extschema@._commas(@extschema@._keys(source, alias)), ''), '');
+END $$;
+
+-- A key must not depend on the session that wrote it.
+CREATE OR REPLACE FUNCTION @extschema@._stable_json(value anyelement) RETURNS jsonb
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3
+SET TimeZone = 'UTC' SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET bytea_output = 'hex' AS $$
+BEGIN
+    RETURN to_jsonb(value);
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._group_key_sql(source @extschema@._source, alias text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format('pg_catalog.jsonb_build_object(%s)', (
+        SELECT string_agg(format(
+            CASE WHEN key_type IN ('smallint', 'integer', 'bigint', 'numeric', 'boolean', 'date', 'pg_catalog.text')
+                 THEN '%L, %s.k%s' ELSE '%L, @extschema@._stable_json(%s.k%s)' END, name, alias, ordinality), ', ')
+        FROM unnest(source.groups) WITH ORDINALITY));
+END $$;
+
+-- The rows of from_sql, which has a group_key, with that key also as typed columns k1, k2, ...
+CREATE OR REPLACE FUNCTION @extschema@._with_keys_sql(source @extschema@._source, from_sql text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF source.groups = '{}' THEN
+        RETURN format('(SELECT keyed.* FROM %s keyed)', from_sql);
+    END IF;
+    RETURN @extschema@._fenced(
+        'keyed.*'::text || @extschema@._each('typed.%I AS k%4$s', @extschema@._names(source.groups)),
+        format('%s keyed, pg_catalog.jsonb_to_record(keyed.group_key) AS typed(%s)', from_sql,
+               (SELECT string_agg(format('%I %s', name, key_type), ', ') FROM unnest(source.groups))));
+END $$;
+
+-- Equality as GROUP BY sees it: by the type's own rules, and with NULL equal to NULL.
+-- Unlike IS NOT DISTINCT FROM, comparing arrays allows a hash join.
+CREATE OR REPLACE FUNCTION @extschema@._same_group_sql(source @extschema@._source, one text, other text)
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN array_to_string('true'::text || @extschema@._each(
+        'ARRAY[%1$s] OPERATOR(pg_catalog.=) ARRAY[%2$s] AND (%1$s IS NULL) = (%2$s IS NULL)',
+        @extschema@._keys(source, one), @extschema@._keys(source, other)), ' AND ');
+END $$;
+
+-- How generated SQL reads per-group numbers: as constants if one set serves every row, else by a join.
+CREATE OR REPLACE FUNCTION @extschema@._lookup_sql(
+    source @extschema@._source, numbers @extschema@._group_values[], rows_alias text,
+    OUT join_sql text, OUT centers text[], OUT units text[])
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF numbers[1].group_key = '{}' THEN
+        join_sql := '';
+        centers := @extschema@._floats_sql(numbers[1].center);
+        units := @extschema@._floats_sql(numbers[1].unit);
+    ELSE
+        join_sql := format(' JOIN %s g ON %s',
+            @extschema@._with_keys_sql(source, format('pg_catalog.unnest(%s)', @extschema@._literal(numbers))),
+            @extschema@._same_group_sql(source, rows_alias, 'g'));
+        centers := @extschema@._numbered('g.center[#]', source.width);
+        units := @extschema@._numbered('g.unit[#]', source.width);
+    END IF;
+END $$;

@@ -1,0 +1,112 @@
+-- The one place that resolves the names of inputs, and the one for outputs.
+
+-- The parts of a relation name as SQL reads it.
+CREATE OR REPLACE FUNCTION @extschema@._name_parts(name text, role text) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parts text[];
+BEGIN
+    BEGIN
+        parts := parse_ident(name);
+    EXCEPTION WHEN invalid_parameter_value THEN
+        parts := NULL;
+    END;
+    IF parts IS NULL OR cardinality(parts) > 2 THEN
+        RAISE invalid_name USING
+            MESSAGE = format('%s must be the name of a table or view, not %L', role, name),
+            HINT = 'Write it as in SQL, such as sales.q1 or "My Table" with its quotes. For a query, make a view.';
+    END IF;
+    RETURN parts;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._look_up(parts text[], caller_path text) RETURNS oid
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    name CONSTANT text := array_to_string(@extschema@._each('%I', parts), '.');
+BEGIN
+    PERFORM set_config('search_path', caller_path, true);
+    RETURN pg_catalog.to_regclass(name);
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._find_relation(name text, caller_path text, role text DEFAULT 'source')
+RETURNS oid
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    relation CONSTANT oid := @extschema@._look_up(@extschema@._name_parts(name, role), caller_path);
+BEGIN
+    IF relation IS NULL THEN
+        RAISE undefined_table USING MESSAGE = format('table or view %L does not exist', name),
+            HINT = 'Names are read as in SQL: capitals need double quotes, and other schemas a prefix.';
+    END IF;
+    IF (SELECT relkind FROM pg_class WHERE oid = relation) NOT IN ('r', 'p', 'v', 'm', 'f') THEN
+        RAISE wrong_object_type USING MESSAGE = format('%s is not a table or view', relation::regclass);
+    END IF;
+    RETURN relation;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._qualified(relation oid) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (pg_identify_object('pg_class'::regclass, relation, 0)).identity;
+
+-- Makes room for an output, and returns its quoted, qualified name.
+CREATE OR REPLACE FUNCTION @extschema@._claim_output(
+    name text, caller_path text, source oid, replace boolean, suffix text DEFAULT '') RETURNS text
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parts text[] := @extschema@._name_parts(name, 'output');
+    last CONSTANT integer := cardinality(parts);
+    old pg_class;
+    qualified text;
+BEGIN
+    parts[last] := parts[last] || suffix;
+    IF octet_length(parts[last]) > 63 THEN
+        RAISE name_too_long USING MESSAGE = format('output name "%s" is longer than 63 bytes', parts[last]);
+    END IF;
+    IF last = 1 THEN
+        -- Where the name already means a relation, a new one elsewhere would hide it or be hidden.
+        SELECT n.nspname::text || parts INTO parts
+        FROM @extschema@._query(caller_path, 'SELECT pg_catalog.current_schema()') AS c(nspname name)
+        LEFT JOIN pg_class r ON r.oid = @extschema@._look_up(parts, caller_path)
+        JOIN pg_namespace n ON CASE WHEN r.oid IS NULL THEN n.nspname = c.nspname ELSE n.oid = r.relnamespace END;
+        IF parts IS NULL THEN
+            RAISE invalid_schema_name USING MESSAGE = format('search_path has no schema to create %L in', name),
+                HINT = 'Give the output a schema, such as public.scores.';
+        END IF;
+    END IF;
+    qualified := format('%I.%I', parts[1], parts[2]);
+    -- Two callers with one output take turns.
+    PERFORM pg_advisory_xact_lock(hashtextextended('madpca output ' || qualified, 0));
+    SELECT * INTO old FROM pg_class WHERE oid = to_regclass(qualified);
+    IF NOT FOUND THEN
+        RETURN qualified;
+    END IF;
+
+    IF old.oid = source THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('output %s is the source', qualified),
+            HINT = 'Choose another name: madpca never drops the source.';
+    ELSIF replace IS NOT TRUE THEN
+        RAISE duplicate_table USING MESSAGE = format('output %s already exists', qualified),
+            HINT = CASE WHEN replace IS NULL THEN 'Drop it, or choose another name.'
+                        ELSE 'Set replace to overwrite it, or choose another name.' END;
+    ELSIF old.relkind NOT IN ('r', 'v')
+        OR EXISTS (SELECT FROM pg_inherits WHERE old.oid IN (inhrelid, inhparent))
+        OR old.relnamespace = @extschema@._schema() AND old.relname IN (
+            '_madpca_installation', '_models', '_fits', 'models', 'variance', 'loadings', 'features')
+    THEN
+        RAISE wrong_object_type USING HINT = 'Choose another name.', MESSAGE = format(
+            'cannot replace %s: it is not a plain table or view of yours', qualified);
+    END IF;
+    BEGIN
+        EXECUTE format('DROP %s %s', CASE old.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, qualified);
+    EXCEPTION WHEN dependent_objects_still_exist THEN
+        DECLARE
+            dependents text;
+        BEGIN
+            GET STACKED DIAGNOSTICS dependents = PG_EXCEPTION_DETAIL;
+            RAISE dependent_objects_still_exist USING DETAIL = dependents,
+                MESSAGE = format('cannot replace %s, because other objects depend on it', qualified),
+                HINT = 'Drop them first, or choose another name.';
+        END;
+    END;
+    RETURN qualified;
+END $$;

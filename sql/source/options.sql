@@ -1,0 +1,34 @@
+CREATE OR REPLACE FUNCTION @extschema@._check_option(holds boolean, name text, value anyelement, wanted text)
+RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT holds THEN
+        RAISE invalid_parameter_value USING MESSAGE = format(
+            '%s must be %s, not %s', name, wanted, coalesce(to_jsonb(value)::text, 'NULL'));
+    END IF;
+END $$;
+
+-- Fills in the defaults and checks the values. A NULL option is one that was not given.
+CREATE OR REPLACE FUNCTION @extschema@._read_options(given jsonb) RETURNS @extschema@._options
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    defaults CONSTANT jsonb := '{"center": true, "scale": false, "whiten": false, "ddof": 1, "group_by": [],
+                                 "exclude": [], "method": "auto", "memory_mb": 1024, "progress": false}';
+    o @extschema@._options;
+BEGIN
+    PERFORM @extschema@._check_option(given ->> 'n_components' ~ '^-?[0-9]+$',
+        'n_components', given -> 'n_components', 'a whole number (use variance for a share)');
+    o := jsonb_populate_record(o, defaults || jsonb_strip_nulls(given));
+    PERFORM
+        @extschema@._check_option(o.n_components >= 1, 'n_components', o.n_components, 'at least 1'),
+        @extschema@._check_option(o.variance > 0 AND o.variance <= 1, 'variance', o.variance, 'in (0, 1]'),
+        @extschema@._check_option(o.sample > 0 AND o.sample <= 1, 'sample', o.sample, 'in (0, 1]'),
+        @extschema@._check_option(o.ddof >= 0, 'ddof', o.ddof, 'at least 0'),
+        @extschema@._check_option(o.memory_mb >= 8, 'memory_mb', o.memory_mb, 'at least 8'),
+        @extschema@._check_option(cardinality(o.features) > 0, 'features', o.features, 'at least one column'),
+        @extschema@._check_option(o.missing IN ('drop', 'mean', 'error'),
+            'missing', o.missing, 'drop, mean or error'),
+        @extschema@._check_option(o.method IN ('auto', 'aggregates', 'blocks', 'numpy', 'client'),
+            'method', o.method, 'auto, aggregates, blocks, numpy or client');
+    RETURN o;
+END $$;

@@ -1,0 +1,101 @@
+-- Whether a source can be read by page range, which lets workers share it out.
+
+-- The rows on the pages from first_page up to, and not including, end_page.
+CREATE OR REPLACE FUNCTION @extschema@._page_range_sql(tid_sql text, first_page text, end_page text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format($sql$%1$s >= pg_catalog.format('(%%s,0)', %2$s)::pg_catalog.tid
+    AND %1$s < pg_catalog.format('(%%s,0)', %3$s)::pg_catalog.tid$sql$, tid_sql, first_page, end_page);
+
+CREATE OR REPLACE FUNCTION @extschema@._page_counts(tables oid[]) RETURNS bigint[]
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(SELECT pg_relation_size(t) / current_setting('block_size')::bigint FROM unnest(tables) AS t);
+END $$;
+
+-- Call it after the snapshot is taken: every row that the snapshot sees is then on a page up to this one.
+CREATE OR REPLACE FUNCTION @extschema@._last_page(tables oid[]) RETURNS bigint
+LANGUAGE sql VOLATILE
+RETURN (SELECT greatest(max(n) - 1, 0) FROM unnest(@extschema@._page_counts(tables)) AS n);
+
+-- A view's definition with the row's address as one more column. That runs with the caller's rights, not
+-- the owner's, so it is offered only for one table with no policy, and with no function of the user's.
+CREATE OR REPLACE FUNCTION @extschema@._addressed_view_sql(view oid) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3
+SET DateStyle = 'ISO' AS $$
+BEGIN
+    IF NOT has_table_privilege(view, 'SELECT') OR (
+        SELECT count(DISTINCT c.oid) <> 1 OR bool_or(c.relrowsecurity OR c.relkind NOT IN ('r', 'p', 'm'))
+            OR bool_or(d.refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass))
+        FROM pg_rewrite r
+        JOIN pg_depend d ON d.classid = r.tableoid AND d.objid = r.oid
+        LEFT JOIN pg_class c ON c.tableoid = d.refclassid AND c.oid = d.refobjid AND c.oid <> view
+        WHERE r.ev_class = view AND r.rulename = '_RETURN')
+    THEN
+        RETURN NULL;
+    END IF;
+    RETURN '(SELECT ctid AS madpca_ctid, ' || substring(pg_get_viewdef(view) FROM '^ *SELECT (.*);$') || ')';
+END $$;
+
+-- Asks the planner rather than the catalog: foreign, distributed and columnar tables, and views that
+-- do more than filter one table, all show up as something other than scans of page ranges.
+CREATE OR REPLACE FUNCTION @extschema@._with_pages(source @extschema@._source) RETURNS @extschema@._source
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_tidscan = on SET max_parallel_workers_per_gather = 1 AS $$
+DECLARE
+    force_parallel CONSTANT text := CASE WHEN current_setting('server_version_num')::integer < 160000
+                                         THEN 'force_parallel_mode' ELSE 'debug_parallel_query' END;
+    was_forced CONSTANT text := current_setting(force_parallel);
+    paged @extschema@._source := source;
+    plan jsonb;
+BEGIN
+    paged.tid_sql := 't.ctid';
+    IF (SELECT relkind FROM pg_class WHERE oid = source.relation) = 'v' THEN
+        paged.from_sql := @extschema@._addressed_view_sql(source.relation);
+        paged.tid_sql := 't.madpca_ctid';
+        paged.caller_path := current_setting('search_path');  -- which the definition was written for
+    END IF;
+    IF paged.from_sql IS NULL THEN
+        RETURN source;
+    END IF;
+    BEGIN
+        -- Forced, the planner puts a Gather on top exactly when the whole query is safe in a worker.
+        PERFORM set_config(force_parallel, 'on', true);
+        plan := @extschema@._explain(paged.caller_path, format('SELECT %s FROM %s t WHERE %s',
+            (SELECT string_agg(format('t.%I', name), ', ')
+             FROM unnest(source.features || source.groups || source.weight) WHERE name IS NOT NULL),
+            paged.from_sql, @extschema@._page_range_sql(paged.tid_sql, '0', '1')));
+        PERFORM set_config(force_parallel, was_forced, true);
+    EXCEPTION WHEN syntax_error_or_access_rule_violation OR feature_not_supported THEN
+        RETURN source;
+    END;
+
+    paged.is_parallel := plan ->> 'Node Type' = 'Gather';
+    SELECT array_agg(c.oid) FILTER (WHERE c.oid IS NOT NULL) INTO paged.tables
+    FROM jsonb_path_query(plan, 'strict $.** ? (exists (@."Node Type"))') AS node
+    LEFT JOIN pg_namespace n ON n.nspname = node ->> 'Schema'
+        OR node ->> 'Schema' = 'pg_temp' AND n.oid = pg_my_temp_schema()
+    LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = (node ->> 'Relation Name')::name
+    HAVING bool_and(CASE node ->> 'Node Type'
+        WHEN 'Tid Range Scan' THEN c.relam IS NOT DISTINCT FROM (SELECT oid FROM pg_am WHERE amname = 'heap')
+        ELSE node ->> 'Node Type' IN ('Gather', 'Append', 'Result', 'Subquery Scan') END);
+    RETURN CASE WHEN paged.tables IS NULL THEN source ELSE paged END;
+END $$;
+
+-- Keeps each row with the given chance, by a hash of its address or else of its position.
+CREATE OR REPLACE FUNCTION @extschema@._sampled(source @extschema@._source, share float8, seed bigint)
+RETURNS @extschema@._source
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    hash_sql text := format('pg_catalog.hashtidextended(%s, %L)', source.tid_sql, seed);
+BEGIN
+    IF source.tid_sql IS NULL THEN
+        source.from_sql := format('(SELECT %s, pg_catalog.row_number() OVER () AS madpca_row FROM %s t)',
+            (SELECT string_agg(DISTINCT format('t.%I', name), ', ')
+             FROM unnest(source.features || source.groups || source.weight) WHERE name IS NOT NULL),
+            source.from_sql);
+        hash_sql := format('pg_catalog.hashint8extended(t.madpca_row, %L)', seed);
+    END IF;
+    source.conditions := source.conditions || format(
+        '(%s & 1099511627775) < %s', hash_sql, (share * 1099511627776)::bigint);
+    RETURN source;
+END $$;

@@ -1,0 +1,50 @@
+CREATE TYPE @extschema@._options AS (
+    features      text[],
+    exclude       text[],
+    n_components  integer,
+    variance      float8,
+    center        boolean,
+    scale         boolean,
+    whiten        boolean,
+    ddof          integer,
+    missing       text,      -- NULL drops incomplete rows, but no more than half of them
+    group_by      text[],
+    weights       text,
+    sample        float8,
+    seed          bigint,
+    method        text,
+    memory_mb     integer,
+    progress      boolean    -- the client wants progress messages
+);
+
+-- A column of the user's relation. In the SQL fragments that relation is called t.
+CREATE TYPE @extschema@._column AS (
+    name       text,
+    type       text,      -- as declared
+    kind       text,      -- number, boolean, array, vector or other
+    is_key     boolean,
+    value_sql  text,      -- as float8, or as an array of value_type
+    value_type text,
+    key_sql    text,      -- as a part of a group key
+    key_type   text
+);
+
+-- A relation, and the part that each of its columns plays.
+CREATE TYPE @extschema@._source AS (
+    relation     oid,
+    name         text,      -- quoted and qualified
+    caller_path  text,
+    features     @extschema@._column[],
+    is_array     boolean,   -- the features are the elements of one column
+    width        integer,
+    groups       @extschema@._column[],
+    weight       @extschema@._column,
+    from_sql     text,      -- the relation, or the definition of a simple view
+    conditions   text[],    -- which rows to read
+    tid_sql      text,      -- set when the rows can be read by page range
+    tables       oid[],     -- whose pages those are
+    is_parallel  boolean    -- parallel workers may read them
+);
+
+-- Numbers that differ by group, such as the means that fill gaps.
+CREATE TYPE @extschema@._group_values AS (group_key jsonb, center float8[], unit float8[]);
