@@ -1,0 +1,87 @@
+-- Reading, writing and dropping models.
+
+-- Writers of one model take turns. Readers need no lock: they read a model in one statement.
+CREATE OR REPLACE FUNCTION @extschema@._lock_model(name text) RETURNS void
+LANGUAGE sql VOLATILE
+RETURN pg_advisory_xact_lock(hashtextextended('madpca model ' || name, @extschema@._schema()::bigint));
+
+CREATE OR REPLACE FUNCTION @extschema@._find_model(name text) RETURNS @extschema@._models
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    found_model @extschema@._models;
+BEGIN
+    SELECT * INTO found_model FROM @extschema@._models WHERE model = name;
+    IF NOT FOUND THEN
+        RAISE undefined_object USING MESSAGE = format('model "%s" does not exist', name), HINT = coalesce(
+            'The models are ' || @extschema@._list(nullif(ARRAY(SELECT model FROM @extschema@._models ORDER BY 1), '{}')) || '.',
+            'There are no models yet.');
+    END IF;
+    RETURN found_model;
+END $$;
+
+-- The groups that have components, without their moments' bulk.
+CREATE OR REPLACE FUNCTION @extschema@._read_model(name text, OUT model @extschema@._models, OUT fits @extschema@._fits[])
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    model := @extschema@._find_model(name);
+    fits := ARRAY(
+        SELECT ROW(f.model, f.group_number, f.group_key, f.n, f.rows_used, f.rows_dropped, f.mean, f.mean_residual, NULL,
+            f.n_components, f.std_dev, f.scale, f.diagonal, f.total_variance, f.eigenvalues, f.components)::@extschema@._fits
+        FROM @extschema@._fits f WHERE f.model = name AND f.n_components > 0 ORDER BY f.group_number);
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._stored_moments(name text) RETURNS @extschema@._moments[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF EXISTS (SELECT FROM @extschema@._fits WHERE model = name AND n > 0 AND products IS NULL) THEN
+        RAISE feature_not_supported USING HINT = 'Fit it again from the rows.',
+            MESSAGE = format('model "%s" has no stored covariance to start from', name);
+    END IF;
+    RETURN ARRAY(
+        SELECT ROW(group_key, n, rows_used, rows_dropped, mean, mean_residual, products, NULL)::@extschema@._moments
+        FROM @extschema@._fits WHERE model = name ORDER BY group_number);
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._check_name_free(name text, replace boolean) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM @extschema@._check_option(coalesce(length(name) BETWEEN 1 AND 200, false),
+        'model', name, 'a name of 1 to 200 characters');
+    IF replace IS NOT TRUE AND EXISTS (SELECT FROM @extschema@._models WHERE model = name) THEN
+        RAISE duplicate_object USING MESSAGE = format('model "%s" already exists', name),
+            HINT = 'Set replace to overwrite it, or choose another name.';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._store(new @extschema@._models, fits @extschema@._fits[], replace boolean)
+RETURNS void
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    existed boolean;
+BEGIN
+    PERFORM @extschema@._lock_model(new.model);
+    PERFORM @extschema@._check_name_free(new.model, replace);
+    DELETE FROM @extschema@._models WHERE model = new.model;
+    existed := FOUND;
+    INSERT INTO @extschema@._models SELECT new.*;
+    INSERT INTO @extschema@._fits SELECT * FROM unnest(fits);
+    IF existed THEN
+        PERFORM @extschema@._refresh_views(new.model);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@.drop_model(model text) RETURNS void
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    views text;
+BEGIN
+    PERFORM @extschema@._lock_model(model);
+    PERFORM @extschema@._find_model(model);
+    SELECT string_agg(v.view::text, ', ') INTO views FROM @extschema@._views_of(model) AS v;
+    IF views IS NOT NULL THEN
+        RAISE dependent_objects_still_exist USING HINT = 'Drop the view first.',
+            MESSAGE = format('cannot drop model "%s", because view %s uses it', model, views);
+    END IF;
+    DELETE FROM @extschema@._models m WHERE m.model = drop_model.model;
+END $$;
+COMMENT ON FUNCTION @extschema@.drop_model IS 'Deletes a model. Tables made by apply stay.';

@@ -1,0 +1,171 @@
+-- fit, update and refit. Each plans, gets moments, makes a job, and has it solved and stored.
+-- Python calls the same steps one by one, and solves in the client.
+
+-- The options that define a model, as opposed to how its rows were read.
+CREATE OR REPLACE FUNCTION @extschema@._model_options(options @extschema@._options) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+BEGIN
+    RETURN jsonb_strip_nulls(to_jsonb(options)) - '{features, exclude, method, memory_mb, progress}'::text[];
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._plan_fit(source text, caller_path text, given jsonb, solved_in_server boolean)
+RETURNS @extschema@._plan
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    plan CONSTANT @extschema@._plan := @extschema@._make_plan(source, caller_path, given);
+BEGIN
+    PERFORM @extschema@._check_solvable((plan).source.width, plan.options, solved_in_server);
+    RETURN plan;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._fit_job(
+    name text, plan @extschema@._plan, moments @extschema@._moments[], replace boolean,
+    solver text DEFAULT 'covariance') RETURNS @extschema@._job
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ROW(
+        ROW(name, (plan).source.name, @extschema@._names((plan).source.features), (plan).source.is_array,
+            @extschema@._model_options(plan.options), plan.method, solver, now(), now())::@extschema@._models,
+        moments, replace)::@extschema@._job;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._plan_update(
+    name text, source text, caller_path text, given jsonb, solved_in_server boolean) RETURNS @extschema@._plan
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    model CONSTANT @extschema@._models := @extschema@._find_model(name);
+BEGIN
+    IF model.options ->> 'missing' = 'mean' THEN
+        RAISE feature_not_supported USING HINT = 'Fit it again from all the rows.', MESSAGE = format(
+            'model "%s" cannot be updated: new rows would change the means that filled its missing values', name);
+    END IF;
+    RETURN @extschema@._plan_fit(source, caller_path,
+        (model.options - 'n_components') || given || jsonb_build_object('features', model.columns), solved_in_server);
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._update_job(name text, plan @extschema@._plan, added @extschema@._moments[])
+RETURNS @extschema@._job
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source CONSTANT @extschema@._source := plan.source;
+    model @extschema@._models;
+    stored @extschema@._moments[];
+BEGIN
+    -- Only now, so that two updates scan at once and then merge one after the other.
+    PERFORM @extschema@._lock_model(name);
+    model := @extschema@._find_model(name);
+    stored := @extschema@._stored_moments(name);
+    IF model.columns <> @extschema@._names(source.features)
+        OR model.options - 'n_components' <> @extschema@._model_options(plan.options)
+    THEN
+        RAISE serialization_failure USING MESSAGE = format('model "%s" was replaced during the update', name);
+    ELSIF model.is_array <> source.is_array OR source.groups = '{}' AND cardinality(stored[1].anchor) <> source.width THEN
+        RAISE datatype_mismatch USING MESSAGE = format('model "%s" has %s, but column "%s" of %s is %s with %s',
+            name, @extschema@._counted(cardinality(stored[1].anchor), 'feature'),
+            source.features[1].name, source.name, source.features[1].type, source.width);
+    END IF;
+    model.solver := 'covariance';
+    model.updated_at := now();
+    RETURN ROW(model, ARRAY(SELECT @extschema@._settled(m, source)
+                            FROM unnest(@extschema@._merge_groups(source, stored || added)) AS m), true)::@extschema@._job;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._refit_job(
+    name text, new_name text, given jsonb, replace boolean, solved_in_server boolean) RETURNS @extschema@._job
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    model @extschema@._models := @extschema@._find_model(name);
+    moments CONSTANT @extschema@._moments[] := @extschema@._stored_moments(name);
+    changes CONSTANT jsonb := jsonb_strip_nulls(given);
+    options @extschema@._options;
+BEGIN
+    -- Either way of choosing the components sets aside the old choice.
+    IF changes ?| '{n_components, variance}' THEN
+        model.options := model.options - '{n_components, variance}'::text[];
+    END IF;
+    options := @extschema@._read_options(model.options || changes);
+    PERFORM @extschema@._check_solvable((SELECT max(cardinality(anchor)) FROM unnest(moments)), options, solved_in_server);
+    model.model := new_name;
+    model.options := @extschema@._model_options(options);
+    model.solver := 'covariance';
+    model.created_at := now();
+    model.updated_at := now();
+    RETURN ROW(model, moments, replace)::@extschema@._job;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._job_problems(job @extschema@._job) RETURNS float8[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN @extschema@._problems(job.moments, @extschema@._read_options((job).model.options));
+END $$;
+
+-- Stores the model, unless it has no name.
+CREATE OR REPLACE FUNCTION @extschema@._finish(job @extschema@._job, solutions float8[]) RETURNS @extschema@._fits[]
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    fits CONSTANT @extschema@._fits[] := @extschema@._make_fits(job.model, job.moments, solutions);
+BEGIN
+    IF (job).model.model IS NOT NULL THEN
+        PERFORM @extschema@._store(job.model, fits, job.replace);
+    END IF;
+    RETURN fits;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._solve_and_store(job @extschema@._job) RETURNS SETOF @extschema@.variance
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    PERFORM @extschema@._finish(job, @extschema@._solve(@extschema@._job_problems(job)));
+    RETURN QUERY SELECT * FROM @extschema@.variance v WHERE v.model = (job).model.model ORDER BY group_key, component;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@.fit(
+    model text, source text, features text[] DEFAULT NULL, exclude text[] DEFAULT NULL,
+    n_components integer DEFAULT NULL, variance float8 DEFAULT NULL,
+    center boolean DEFAULT true, scale boolean DEFAULT false, whiten boolean DEFAULT false, ddof integer DEFAULT 1,
+    missing text DEFAULT NULL, group_by text[] DEFAULT NULL, weights text DEFAULT NULL,
+    sample float8 DEFAULT NULL, seed bigint DEFAULT NULL, method text DEFAULT 'auto',
+    memory_mb integer DEFAULT 1024, replace boolean DEFAULT false)
+RETURNS SETOF @extschema@.variance
+LANGUAGE plpgsql VOLATILE SET extra_float_digits = 3 AS $$
+DECLARE
+    plan @extschema@._plan;
+BEGIN
+    PERFORM @extschema@._check_name_free(model, replace);
+    plan := @extschema@._plan_fit(source, @extschema@._caller_path(), pg_catalog.jsonb_build_object(
+        'features', features, 'exclude', exclude, 'n_components', n_components, 'variance', variance,
+        'center', center, 'scale', scale, 'whiten', whiten, 'ddof', ddof, 'missing', missing, 'group_by', group_by,
+        'weights', weights, 'sample', sample, 'seed', seed, 'method', method, 'memory_mb', memory_mb), true);
+    RETURN QUERY SELECT * FROM @extschema@._solve_and_store(
+        @extschema@._fit_job(model, plan, @extschema@._compute_moments(plan), replace));
+END $$;
+COMMENT ON FUNCTION @extschema@.fit IS
+    'Finds the principal components of a table or view, stores them as a model, and returns its rows of variance.';
+
+CREATE OR REPLACE FUNCTION @extschema@.update(
+    model text, source text, method text DEFAULT 'auto', memory_mb integer DEFAULT 1024)
+RETURNS SETOF @extschema@.variance
+LANGUAGE plpgsql VOLATILE AS $$
+DECLARE
+    plan CONSTANT @extschema@._plan := @extschema@._plan_update(model, source, @extschema@._caller_path(),
+        pg_catalog.jsonb_build_object('method', method, 'memory_mb', memory_mb), true);
+    job CONSTANT @extschema@._job := @extschema@._update_job(model, plan, @extschema@._compute_moments(plan));
+BEGIN
+    RETURN QUERY SELECT * FROM @extschema@._solve_and_store(job);
+END $$;
+COMMENT ON FUNCTION @extschema@.update IS
+    'Merges new rows into a model without reading the old ones. The result equals a fit on all the rows.';
+
+CREATE OR REPLACE FUNCTION @extschema@.refit(
+    model text, new_model text, n_components integer DEFAULT NULL, variance float8 DEFAULT NULL,
+    center boolean DEFAULT NULL, scale boolean DEFAULT NULL, whiten boolean DEFAULT NULL, replace boolean DEFAULT false)
+RETURNS SETOF @extschema@.variance
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+BEGIN
+    PERFORM @extschema@._lock_model(new_model);
+    PERFORM @extschema@._check_name_free(new_model, replace);
+    RETURN QUERY SELECT * FROM @extschema@._solve_and_store(@extschema@._refit_job(model, new_model, jsonb_build_object(
+        'n_components', n_components, 'variance', variance, 'center', center, 'scale', scale, 'whiten', whiten),
+        replace, true));
+END $$;
+COMMENT ON FUNCTION @extschema@.refit IS
+    'Makes a model from another one''s stored moments, with no scan. Options not given stay as they were.';

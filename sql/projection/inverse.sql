@@ -1,0 +1,69 @@
+-- inverse: from scores back to the model's columns, in their original units.
+
+-- The column scores, or else as many of pc1, pc2, ... as there are, up to k.
+CREATE OR REPLACE FUNCTION @extschema@._scores_source(model @extschema@._models, relation oid, caller_path text, k integer)
+RETURNS @extschema@._source
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    present CONSTANT text[] := @extschema@._names(@extschema@._columns(relation));
+    count CONSTANT integer := (SELECT coalesce(max(c), 0) FROM generate_series(1, k) AS c WHERE 'pc' || c = ANY (present));
+    source @extschema@._source;
+BEGIN
+    IF count = 0 AND 'scores' <> ALL (present) THEN
+        RAISE undefined_column USING HINT = 'Give inverse the output of apply.',
+            MESSAGE = format('%s has neither a column "pc1" nor a column "scores"', relation::regclass);
+    END IF;
+    source := @extschema@._source_for(model, relation, caller_path,
+        CASE WHEN count = 0 THEN '{scores}' ELSE @extschema@._numbered('pc#', count) END, count = 0);
+    source.width := least(coalesce((@extschema@._widths(source))[1], k), k);
+    RETURN source;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._inverse(
+    name text, scores_name text, output text, caller_path text, keep text[], replace boolean) RETURNS bigint
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored CONSTANT record := @extschema@._read_model(name);
+    model CONSTANT @extschema@._models := stored.model;
+    source CONSTANT @extschema@._source := @extschema@._scores_source(model,
+        @extschema@._find_relation(scores_name, caller_path), caller_path,
+        (SELECT max(n_components) FROM unnest(stored.fits)));
+    kept CONSTANT text[] := @extschema@._kept_columns(source, keep, model.columns);
+    m @extschema@._model_sql := @extschema@._model_sql_for(
+        model, stored.fits, 'pg_catalog.unnest($1)', source, source.width, cardinality(kept));
+    level record;
+    outputs text[];
+BEGIN
+    IF m.join_sql <> '' THEN
+        m.carried := m.carried || '{mean, scale}'::text[];
+    END IF;
+    level := @extschema@._input_sql(m, source, @extschema@._each('t.%I', kept), 'm.k', NULL);
+    level := @extschema@._add_level(m, 's', @extschema@._each(
+            @extschema@._flush_sql(CASE WHEN (model.options -> 'whiten')::boolean THEN '%s * coalesce(%s, 0)' ELSE '%s' END),
+            level.terms, ARRAY(SELECT replace(s, 'r.', 'm.') FROM unnest(m.std_devs) AS s)),
+        m.k, level.from_sql, level.passed);
+    outputs := @extschema@._product_sql(m, level.terms, true);
+    IF m.is_looped THEN
+        level := @extschema@._add_level(m, 'y', outputs, m.width, level.from_sql, level.passed);
+        outputs := level.terms;
+    END IF;
+    outputs := ARRAY(
+        SELECT concat(value, ' * ' || replace(scale, 'm.', 'r.'),
+                      CASE WHEN (model.options -> 'center')::boolean THEN ' + ' || replace(mean, 'm.', 'r.') END)
+        FROM unnest(outputs, m.scales, m.means) AS u(value, scale, mean));
+    outputs := CASE WHEN model.is_array
+        THEN ARRAY[format('%s AS %I', @extschema@._array_sql(m, outputs, 'r.width'), model.columns[1])]
+        ELSE @extschema@._each('CASE WHEN r.ok THEN %s END AS %I', outputs, model.columns) END;
+    RETURN @extschema@._write_table(
+        @extschema@._claim_output(output, caller_path, source.relation, coalesce(replace, false)),
+        format('SELECT %s FROM %s', @extschema@._commas(@extschema@._each('r.c%4$s AS %1$I', kept) || outputs), level.from_sql),
+        caller_path, stored.fits, model.columns[1]);
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@.inverse(
+    model text, source text, output text, keep text[] DEFAULT NULL, replace boolean DEFAULT false) RETURNS bigint
+LANGUAGE sql VOLATILE AS $$
+    SELECT @extschema@._inverse(model, source, output, @extschema@._caller_path(), keep, replace)
+$$;
+COMMENT ON FUNCTION @extschema@.inverse IS
+    'Turns the scores in a table back into the model''s columns and units, and returns the rows written.';

@@ -1,0 +1,126 @@
+-- One row at a time, by plain arithmetic: generating and planning a query would cost more than it saves.
+
+-- NULL for a group that the model does not have.
+CREATE OR REPLACE FUNCTION @extschema@._find_fit(stored @extschema@._models, key jsonb) RETURNS @extschema@._fits
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    group_by CONSTANT jsonb := stored.options -> 'group_by';
+    fit @extschema@._fits;
+BEGIN
+    SELECT f.mean[:], f.mean_residual[:], f.scale[:], f.components[:], f.eigenvalues[:f.n_components], f.n_components
+    INTO fit.mean, fit.mean_residual, fit.scale, fit.components, fit.eigenvalues, fit.n_components
+    FROM @extschema@._fits f
+    WHERE f.model = stored.model AND jsonb_hash(f.group_key) = jsonb_hash(key) AND f.group_key = key AND f.n_components > 0;
+    IF FOUND THEN
+        RETURN fit;
+    END IF;
+    PERFORM @extschema@._check_option(
+        CASE WHEN jsonb_typeof(key) = 'object'
+             THEN ARRAY(SELECT jsonb_object_keys(key) ORDER BY 1) = ARRAY(SELECT jsonb_array_elements_text(group_by) ORDER BY 1)
+             ELSE false END,
+        'group_key', key, CASE WHEN group_by = '[]' THEN '{} for a model without groups'
+                               ELSE format('an object with the keys %s', group_by) END);
+    RETURN NULL;
+END $$;
+
+-- The row less its center, over its scale. NULL if a value is missing and the model does not fill it in.
+CREATE OR REPLACE FUNCTION @extschema@._standardize(model @extschema@._models, fit @extschema@._fits, x float8[])
+RETURNS float8[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    is_centered CONSTANT boolean := (model.options -> 'center')::boolean;
+    mean CONSTANT float8[] := fit.mean;
+    residual CONSTANT float8[] := fit.mean_residual;
+    scale CONSTANT float8[] := fit.scale;
+    z float8[] := x[:];
+BEGIN
+    IF x IS NULL OR mean IS NULL THEN
+        RETURN NULL;
+    ELSIF array_ndims(x) <> 1 OR cardinality(x) <> cardinality(mean) THEN
+        RAISE array_subscript_error USING HINT = 'Give the values in the order of the relation features.',
+            MESSAGE = format('model "%s" needs %s, not %s', model.model,
+                @extschema@._counted(cardinality(mean), 'value'), coalesce(array_dims(x), '0'));
+    ELSIF x && '{Infinity, -Infinity}' THEN
+        PERFORM @extschema@._refuse_infinite_row(z, model.columns, model.is_array);
+    END IF;
+    FOR j IN 1 .. cardinality(z) LOOP
+        IF z[j] IS NULL OR z[j] = 'NaN' THEN
+            IF model.options ->> 'missing' IS DISTINCT FROM 'mean' THEN
+                RETURN NULL;
+            END IF;
+            z[j] := mean[j];
+        END IF;
+        z[j] := (CASE WHEN is_centered THEN z[j] - mean[j] - residual[j] ELSE z[j] END) / scale[j]
+            + 1e-146::float8 - 1e-146::float8;
+    END LOOP;
+    RETURN z;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._row_scores(components float8[], z float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    scores float8[];
+    total float8;
+BEGIN
+    FOR c IN 1 .. array_length(components, 1) LOOP
+        total := 0;
+        FOR j IN 1 .. cardinality(z) LOOP
+            total := total + z[j] * components[c][j];
+        END LOOP;
+        scores[c] := total;
+    END LOOP;
+    RETURN scores;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@.project(model text, x float8[], group_key jsonb DEFAULT '{}') RETURNS float8[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored CONSTANT @extschema@._models := @extschema@._find_model(model);
+    fit CONSTANT @extschema@._fits := @extschema@._find_fit(stored, group_key);
+    scores float8[] := @extschema@._row_scores(fit.components, @extschema@._standardize(stored, fit, x));
+BEGIN
+    IF scores IS NOT NULL AND (stored.options -> 'whiten')::boolean THEN
+        FOR c IN 1 .. cardinality(scores) LOOP
+            scores[c] := scores[c] / sqrt(fit.eigenvalues[c]);
+        END LOOP;
+    END IF;
+    RETURN scores;
+END $$;
+COMMENT ON FUNCTION @extschema@.project(text, float8[], jsonb) IS
+    'The scores of one row, whose values follow features.position. NULL for a missing value or an unknown group.';
+
+CREATE OR REPLACE FUNCTION @extschema@.explain_outlier(model text, x float8[], group_key jsonb DEFAULT '{}')
+RETURNS TABLE (feature text, value float8, expected float8, error_share float8, t2_share float8)
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored CONSTANT @extschema@._models := @extschema@._find_model(model);
+    fit CONSTANT @extschema@._fits := @extschema@._find_fit(stored, group_key);
+    z CONSTANT float8[] := @extschema@._standardize(stored, fit, x);
+    scores CONSTANT float8[] := @extschema@._row_scores(fit.components, z);
+    components CONSTANT float8[] := fit.components;
+    residuals float8[] := z;
+    t2_parts float8[] := array_fill(0::float8, ARRAY[coalesce(cardinality(z), 0)]);
+BEGIN
+    IF z IS NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = CASE WHEN fit.mean IS NULL
+            THEN format('model "%s" has no group %s', model, group_key) ELSE 'the row has a missing value' END;
+    END IF;
+    FOR c IN 1 .. fit.n_components LOOP
+        FOR j IN 1 .. cardinality(z) LOOP
+            residuals[j] := residuals[j] - @extschema@._times(scores[c], components[c][j]);
+            CONTINUE WHEN fit.eigenvalues[c] = 0;
+            t2_parts[j] := t2_parts[j] + @extschema@._times(scores[c] / sqrt(fit.eigenvalues[c]), components[c][j]);
+        END LOOP;
+    END LOOP;
+    RETURN QUERY
+    SELECT u.name, u.given, coalesce(nullif(u.given, 'NaN'), u.mean) - @extschema@._times(u.residual, u.scale),
+        -- With every component kept, what is left is rounding.
+        CASE WHEN fit.n_components < cardinality(z) THEN @extschema@._over(s.error, sum(s.error) OVER ()) ELSE 0 END,
+        @extschema@._over(s.t2, sum(s.t2) OVER ())
+    FROM unnest(@extschema@._feature_names(stored.columns, stored.is_array, cardinality(z)),
+                x, fit.mean, fit.scale, residuals, t2_parts) AS u(name, given, mean, scale, residual, t2_part),
+        LATERAL (VALUES (@extschema@._times(u.residual, u.residual), @extschema@._times(u.t2_part, u.t2_part))) AS s(error, t2)
+    ORDER BY 4 DESC, 5 DESC;
+END $$;
+COMMENT ON FUNCTION @extschema@.explain_outlier IS
+    'For one row: what the model expects of each feature, and its share of the reconstruction error and of T2.';

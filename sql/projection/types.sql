@@ -1,0 +1,23 @@
+-- How generated SQL reaches a model's numbers: as constants, or through a join with its groups, as m.
+CREATE TYPE @extschema@._model_sql AS (
+    width       integer,     -- the most of any group
+    k           integer,
+    is_ragged   boolean,     -- groups differ in width or in k
+    join_sql    text,        -- empty with constants
+    carried     text[],      -- the columns of m that later levels of the query need
+    means       text[],
+    centers     text[],      -- each subtracts its center, as in x || centers[j]
+    scales      text[],
+    components  float8[],    -- NULL with a join
+    std_devs    text[],      -- of the components
+    is_looped   boolean,     -- too many products to spell out
+    as_arrays   boolean      -- too many values for one select list
+);
+
+-- A query's FROM item r, with the columns c1.. that it carries and the flag ok, and expressions over it.
+CREATE TYPE @extschema@._projection AS (
+    from_sql      text,
+    standardized  text[],
+    scores        text[],    -- not whitened
+    residuals     text[]     -- in the units of standardized
+);

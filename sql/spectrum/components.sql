@@ -1,0 +1,170 @@
+-- The rules that hold whoever solved the eigenproblem: what counts as zero, signs, and how many to keep.
+
+-- +1 or -1, whichever makes the largest entry positive. Among entries that tie within rounding, the first.
+CREATE OR REPLACE FUNCTION @extschema@._sign_of(vector float8[]) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+DECLARE
+    entry float8;
+    largest float8 := 0;
+BEGIN
+    FOREACH entry IN ARRAY vector LOOP
+        largest := greatest(largest, pg_catalog.abs(entry));
+    END LOOP;
+    FOREACH entry IN ARRAY vector LOOP
+        EXIT WHEN pg_catalog.abs(entry) >= largest * 0.99999999::float8;
+    END LOOP;
+    RETURN pg_catalog.sign(entry);
+END $$;
+
+-- Whether an eigenvalue is no more than the rounding in the entries that its vector combines.
+CREATE OR REPLACE FUNCTION @extschema@._is_rounding(
+    eigenvalue float8, vector float8[], scaling @extschema@._scaling, total float8) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    size float8 := 0;
+BEGIN
+    IF eigenvalue <= 0 OR NOT scaling.is_graded AND eigenvalue * 1e14 <= total THEN
+        RETURN true;
+    END IF;
+    FOR j IN 1 .. cardinality(vector) LOOP
+        size := size + @extschema@._times(abs(vector[j]), sqrt(scaling.diagonal[j]));
+    END LOOP;
+    RETURN sqrt(eigenvalue) <= size * 3e-7;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._components_to_keep(
+    eigenvalues float8[], total float8, most integer, options @extschema@._options) RETURNS integer
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    reached float8 := 0;
+BEGIN
+    FOR k IN 1 .. most LOOP
+        IF eigenvalues[k] = 0 AND (options.whiten OR options.variance IS NOT NULL) THEN
+            RETURN greatest(k - 1, CASE WHEN options.whiten THEN 0 ELSE 1 END);
+        END IF;
+        reached := reached + eigenvalues[k];
+        -- A share of 1 means every component that has any variance, however little.
+        IF options.variance < 1 AND reached / total >= options.variance - 1e-12 THEN
+            RETURN k;
+        END IF;
+    END LOOP;
+    RETURN most;
+END $$;
+
+-- One group's row of _fits. Without a solution it holds only the moments.
+CREATE OR REPLACE FUNCTION @extschema@._make_fit(
+    m @extschema@._moments, options @extschema@._options, eigenvalues float8[], vectors float8[])
+RETURNS @extschema@._fits
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    width CONSTANT integer := cardinality(m.anchor);
+    count CONSTANT integer := cardinality(vectors) / width;
+    fit @extschema@._fits;
+    scaling @extschema@._scaling;
+    total float8 := 0;
+    real_ones integer[] := '{}';
+    zero_ones integer[] := '{}';
+    spectrum float8[] := '{}';
+    components float8[];
+    vector float8[];
+    sign float8;
+    c integer;
+BEGIN
+    fit := ROW(NULL, NULL, m.group_key, m.n, m.rows_used, m.rows_dropped, m.anchor, m.shift, m.products, 0,
+               NULL, NULL, NULL, NULL, NULL, NULL);
+    IF eigenvalues IS NULL THEN
+        RETURN fit;
+    END IF;
+    scaling := @extschema@._scaling_of(m, options);
+    FOR j IN 1 .. width LOOP
+        total := total + scaling.diagonal[j];
+    END LOOP;
+
+    -- The rounding of large features can exceed a real eigenvalue of small ones, so zeros go to the back.
+    FOR i IN 1 .. count LOOP
+        IF eigenvalues[i] > 0 AND eigenvalues[i] / 1e-8 > total OR NOT @extschema@._is_rounding(
+            eigenvalues[i], vectors[(i - 1) * width + 1 : i * width], scaling, total)
+        THEN
+            real_ones := real_ones || i;
+            spectrum := spectrum || eigenvalues[i];
+        ELSE
+            zero_ones := zero_ones || i;
+        END IF;
+    END LOOP;
+    FOR i IN cardinality(real_ones) + 1 .. width LOOP
+        spectrum[i] := CASE WHEN zero_ones = '{}' AND eigenvalues[i] > total / 1e14 THEN eigenvalues[i] ELSE 0 END;
+    END LOOP;
+
+    fit.n_components := @extschema@._components_to_keep(
+        spectrum, total, coalesce(options.n_components, @extschema@._most_components(m)), options);
+    components := array_fill(0::float8, ARRAY[fit.n_components, width]);
+    real_ones := real_ones || zero_ones;
+    FOR k IN 1 .. fit.n_components LOOP
+        c := real_ones[k];
+        vector := vectors[(c - 1) * width + 1 : c * width];
+        sign := @extschema@._sign_of(vector);
+        FOR j IN 1 .. width LOOP
+            components[k][j] := @extschema@._flush(sign * vector[j]);
+        END LOOP;
+    END LOOP;
+    fit.std_dev := scaling.std_dev;
+    fit.scale := scaling.scale;
+    fit.diagonal := scaling.diagonal;
+    fit.total_variance := total;
+    fit.eigenvalues := spectrum;
+    fit.components := components;
+    RETURN fit;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._report_constants(fits @extschema@._fits[], features text[]) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    constants CONSTANT text[] := ARRAY(
+        SELECT features[j] FROM unnest(fits) AS f, unnest(array_positions(f.std_dev, 0::float8)) AS j
+        GROUP BY j ORDER BY j);
+BEGIN
+    IF constants <> '{}' THEN
+        RAISE NOTICE 'constant%, so not scaled: %',
+            CASE WHEN cardinality(fits) > 1 THEN ' within a group' ELSE '' END, @extschema@._list(constants);
+    END IF;
+END $$;
+
+-- A row of _fits per group, from the solutions of _problems(moments, options).
+CREATE OR REPLACE FUNCTION @extschema@._make_fits(
+    model @extschema@._models, moments @extschema@._moments[], solutions float8[]) RETURNS @extschema@._fits[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    options CONSTANT @extschema@._options := @extschema@._read_options(model.options);
+    flat CONSTANT float8[] := solutions[:];
+    fits @extschema@._fits[] := '{}';
+    reasons text[] := '{}';
+    fit @extschema@._fits;
+    m @extschema@._moments;
+    reason text;
+    widest integer := 0;
+    width integer;
+    at integer := 1;
+BEGIN
+    FOREACH m IN ARRAY moments LOOP
+        reason := @extschema@._why_unfit(m, options);
+        IF reason IS NULL THEN
+            width := cardinality(m.anchor);
+            widest := greatest(widest, width);
+            fit := @extschema@._make_fit(m, options,
+                flat[at + 1 : at + width], flat[at + width + 1 : at + width * (1 + flat[at]::integer)]);
+            at := at + 1 + width * (1 + flat[at]::integer);
+            reason := CASE WHEN fit.n_components = 0 THEN 'it has no variance to whiten' END;
+        ELSE
+            fit := @extschema@._make_fit(m, options, NULL, NULL);
+        END IF;
+        fit.model := model.model;
+        fit.group_number := cardinality(fits) + 1;
+        fits := fits || fit;
+        reasons := reasons || reason;
+    END LOOP;
+    PERFORM @extschema@._report_skipped(model.source, moments, reasons);
+    IF options.scale THEN
+        PERFORM @extschema@._report_constants(fits, @extschema@._feature_names(model.columns, model.is_array, widest));
+    END IF;
+    RETURN fits;
+END $$;

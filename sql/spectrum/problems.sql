@@ -1,0 +1,111 @@
+-- From moments to eigenproblems. Solvers see only numbers, in two flat arrays that hold all the groups:
+--   a problem is  width, vectors wanted, whether it is graded, then the lower triangle;
+--   a solution is the number of vectors, all the eigenvalues (descending), then the vectors.
+
+CREATE OR REPLACE FUNCTION @extschema@._scaling_of(m @extschema@._moments, options @extschema@._options)
+RETURNS @extschema@._scaling
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    std_dev CONSTANT float8[] := @extschema@._std_devs(m, options.ddof);
+    scale float8[];
+    diagonal float8[];
+    smallest float8 := 'Infinity';
+    largest float8 := 0;
+BEGIN
+    FOR j IN 1 .. cardinality(std_dev) LOOP
+        scale[j] := CASE WHEN options.scale AND std_dev[j] > 0 THEN std_dev[j] ELSE 1 END;
+        diagonal[j] := CASE WHEN std_dev[j] = 0 THEN 0 WHEN options.scale THEN 1
+                            ELSE m.products[@extschema@._triangle(j, j)] / (m.n - options.ddof) END;
+        IF NOT options.center THEN
+            diagonal[j] := diagonal[j] + m.n / (m.n - options.ddof)
+                * @extschema@._times(m.anchor[j] / scale[j], m.anchor[j] / scale[j]);
+        END IF;
+        smallest := least(smallest, nullif(diagonal[j], 0));
+        largest := greatest(largest, diagonal[j]);
+    END LOOP;
+    RETURN ROW(std_dev, scale, diagonal, largest / 1e5 > smallest)::@extschema@._scaling;
+END $$;
+
+-- A row of weight 3 counts as three rows.
+CREATE OR REPLACE FUNCTION @extschema@._most_components(m @extschema@._moments) RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN least(greatest((m).rows_used, floor((m).n)), cardinality((m).anchor));
+
+-- Why a group cannot be fitted, or NULL if it can.
+CREATE OR REPLACE FUNCTION @extschema@._why_unfit(m @extschema@._moments, options @extschema@._options) RETURNS text
+LANGUAGE sql STABLE
+RETURN coalesce(@extschema@._too_few_rows(m, options),
+    CASE WHEN (options).n_components > @extschema@._most_components(m) THEN format(
+        'n_components is %s, but %s and %s allow at most %s', (options).n_components,
+        @extschema@._counted((m).rows_used, 'row'), @extschema@._counted(cardinality((m).anchor), 'feature'),
+        @extschema@._most_components(m)) END);
+
+CREATE OR REPLACE FUNCTION @extschema@._problems(moments @extschema@._moments[], options @extschema@._options)
+RETURNS float8[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    problems float8[] := '{}';
+    m @extschema@._moments;
+    scaling @extschema@._scaling;
+    products float8[];
+    scale float8[];
+    divisor float8;
+    entry float8;
+    at integer := 0;
+    taken integer;
+BEGIN
+    FOREACH m IN ARRAY moments LOOP
+        CONTINUE WHEN @extschema@._why_unfit(m, options) IS NOT NULL;
+        scaling := @extschema@._scaling_of(m, options);
+        scale := scaling.scale;
+        products := m.products;
+        divisor := m.n - options.ddof;
+        problems[at + 1] := cardinality(scale);
+        problems[at + 2] := coalesce(options.n_components, @extschema@._most_components(m));
+        problems[at + 3] := scaling.is_graded::integer;
+        at := at + 3;
+        taken := 0;
+        FOR i IN 1 .. cardinality(scale) LOOP
+            FOR j IN 1 .. i - 1 LOOP
+                entry := products[taken + j];
+                IF NOT options.center THEN
+                    entry := entry + m.n * @extschema@._times(m.anchor[i], m.anchor[j]);
+                END IF;
+                problems[at + j] := @extschema@._over(entry, divisor * scale[i] * scale[j]);
+            END LOOP;
+            problems[at + i] := scaling.diagonal[i];
+            at := at + i;
+            taken := taken + i;
+        END LOOP;
+    END LOOP;
+    RETURN problems;
+END $$;
+
+-- Stops a fit that cannot succeed before it reads the table.
+CREATE OR REPLACE FUNCTION @extschema@._check_solvable(width integer, options @extschema@._options, in_server boolean)
+RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    most_in_plpgsql CONSTANT integer := 500;
+BEGIN
+    IF options.n_components > width THEN
+        RAISE invalid_parameter_value USING MESSAGE = format(
+            'n_components is %s, but there are only %s', options.n_components, @extschema@._counted(width, 'feature'));
+    ELSIF in_server AND width > most_in_plpgsql AND NOT @extschema@._has_numpy() THEN
+        RAISE program_limit_exceeded USING
+            MESSAGE = format('without NumPy, SQL can fit at most %s features, not %s', most_in_plpgsql, width),
+            HINT = 'Fit from Python or with "madpca fit", or run "madpca install --plpython" as a superuser.';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._solve(problems float8[]) RETURNS float8[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    solutions float8[];
+BEGIN
+    IF problems = '{}' OR NOT @extschema@._has_numpy() THEN
+        RETURN @extschema@._plpgsql_solve(problems);
+    END IF;
+    EXECUTE 'SELECT @extschema@._numpy_solve(array_send($1))' INTO solutions USING problems;
+    RETURN solutions;
+END $$;

@@ -1,0 +1,7 @@
+-- How a group's moments become the matrix to decompose.
+CREATE TYPE @extschema@._scaling AS (
+    std_dev    float8[],
+    scale      float8[],
+    diagonal   float8[],   -- of the matrix
+    is_graded  boolean     -- its features differ so much in size that small eigenvalues need special care
+);
