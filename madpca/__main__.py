@@ -1,0 +1,3 @@
+from madpca.cli import main
+
+main()

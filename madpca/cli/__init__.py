@@ -1,0 +1,45 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import signal
+import sys
+from importlib.metadata import version
+
+from cyclopts import App, Parameter
+
+import madpca
+from madpca.cli import models, scores, setup, show
+
+app = App(
+    name="madpca",
+    help="Principal component analysis inside PostgreSQL.",
+    help_format="plaintext",
+    version=lambda: version("madpca"),
+    default_parameter=Parameter(negative=()),
+    result_action="return_none",
+)
+_GROUPS = {
+    "Setting up": [setup.demo, setup.install, setup.uninstall, setup.sql, setup.version],
+    "Models": [
+        *(models.fit, models.update, models.refit, models.moments, show.show, models.list_),
+        *(models.drop, models.export_model, models.import_model),
+    ],
+    "Scores": [scores.apply, scores.inverse, scores.project, scores.explain_outlier],
+}
+for group, commands in _GROUPS.items():
+    for position, command in enumerate(commands):
+        app.command(command, group=group, sort_key=position)  # type: ignore[call-overload]
+
+
+def main() -> None:
+    # As Ctrl-C does, this cancels the work in the server.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        sys.exit(141)
+    except (madpca.Error, OSError) as error:
+        from madpca.text import printable
+
+        sys.exit(f"ERROR: {printable(str(error))}")

@@ -1,0 +1,68 @@
+"""Commands that set madpca up."""
+
+import os
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from madpca.cli.common import DEFAULT_CONNECTION, Connection, say
+
+Extensions = Annotated[bool, Parameter(negative="--no-extensions")]
+
+
+def demo(*, psql: bool = False) -> None:
+    """Fit the Palmer penguins in a private, temporary PostgreSQL.
+
+    Args:
+        psql: Then open psql there.
+    """
+    from madpca.demo import run
+
+    run(psql=psql)
+
+
+def install(
+    *, plpython: bool = False, extensions: Extensions = True, connection: Connection = DEFAULT_CONNECTION
+) -> None:
+    """Install or upgrade madpca in a database.
+
+    Args:
+        plpython: Also create PL/Python, for the fastest method. Needs a superuser.
+        extensions: Create the extension cube, if this role may.
+    """
+    import madpca
+
+    with madpca.connect(connection.dsn, connection.schema, on_notice=say) as db:
+        db.install(plpython=plpython, extensions=extensions)
+
+
+def uninstall(*, force: bool = False, connection: Connection = DEFAULT_CONNECTION) -> None:
+    """Remove madpca from its schema.
+
+    Args:
+        force: Delete the stored models too.
+    """
+    with connection.open() as db:
+        db.uninstall(force=force)
+    say("Uninstalled madpca.")
+
+
+def sql(
+    *, plpython: bool = False, extensions: Extensions = True, connection: Connection = DEFAULT_CONNECTION
+) -> None:
+    """Print the install script, for psql or a migration tool. It does not connect.
+
+    Args:
+        plpython: The script also creates PL/Python.
+        extensions: The script creates the extension cube, if the role may.
+    """
+    from madpca.script import install_script
+
+    schema = connection.schema or os.environ.get("MADPCA_SCHEMA") or None
+    print(install_script(schema, extensions=extensions, plpython=plpython), end="")
+
+
+def version(*, connection: Connection = DEFAULT_CONNECTION) -> None:
+    """Print the version that is installed in the database."""
+    with connection.open() as db:
+        say(db.version())

@@ -1,0 +1,111 @@
+"""The method "client": the server packs chunks of rows, and they are folded into moments here."""
+
+from __future__ import annotations
+
+import os
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, closing
+
+import numpy as np
+from psycopg import sql
+
+from madpca.connection import Connection
+from madpca.kernels import moments as kernel
+from madpca.session import Floats, Opaque, Session, cursor_of
+
+Parts = dict[str, kernel.Moments]  # by the JSON text of the group's key
+_MOST_CONNECTIONS = 4
+_SECONDS_WORTH_A_CONNECTION = 0.05
+_CHUNKS_PER_BATCH = 32
+# A lock that cannot be had at once means that someone waits for the main connection, which waits for us.
+_JOIN_SNAPSHOT = (
+    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {};"
+    " SET LOCAL jit = off; SET LOCAL lock_timeout = '5s'"
+)
+
+
+class ClientScan:
+    """Reads a plan's rows. With `keep_rows`, `blocks` ends up holding them all."""
+
+    def __init__(self, session: Session, plan: Opaque, weighted: bool, keep_rows: bool = False) -> None:
+        self._session = session
+        self._plan = plan
+        self._weighted = weighted
+        self._share_per_row = 0.0
+        self.blocks: list[Floats] | None = [] if keep_rows else None
+
+    def moments(self) -> Opaque:
+        """The checked moments of every group, as the SQL type."""
+        session = self._session
+        rows, seconds, is_parallel = session.row(
+            "SELECT ($1::@._plan).rows, ($1).seconds, ($1).source.is_parallel",
+            self._plan,
+        )
+        self._share_per_row = 1 / max(rows, 1)
+        wanted = min(_MOST_CONNECTIONS, os.cpu_count() or 1, 1 + int(seconds / _SECONDS_WORTH_A_CONNECTION))
+        connections = wanted if session.link.is_owned and is_parallel else 1
+        parts: list[Parts] = []
+        scans = "SELECT c.query, c.rows_cursor::text FROM @._scans($1) AS s, @._client_scan(s) AS c"
+        for query, rows_cursor in session.rows(scans, self._plan):
+            if rows_cursor:
+                parts.append(self._from_cursor(query, rows_cursor))
+            elif connections > 1:
+                parts += self._from_connections(query, connections)
+            else:
+                parts.append(self._from_stripe(session.connection, query, 0, 1))
+        folded = [item for part in parts for item in part.items()]
+        data = session.value(
+            "SELECT pg_catalog.array_send(@._moments_from_client($1, $2::text[], $3::integer[], $4))",
+            self._plan,
+            [key for key, _ in folded],
+            [len(moments.anchor) for _, moments in folded],
+            np.concatenate([np.empty(0), *(kernel.to_vector(moments) for _, moments in folded)]),
+        )
+        return Opaque(data)
+
+    def _fold(self, parts: Parts, connection: Connection, query: str, *parameters: int) -> bool:
+        """Adds the query's blocks to `parts` as they arrive, and tells whether there were any."""
+        found = False
+        encoded = query.encode(connection.info.encoding)
+        with closing(cursor_of(connection).stream(encoded, parameters, binary=True)) as blocks:  # type: ignore[type-var]
+            for key, block in blocks:
+                x = kernel.unpack(block)
+                if self.blocks is not None:
+                    self.blocks.append(x)
+                moments = kernel.of_rows(x, self._weighted)
+                parts[key] = kernel.merge(parts[key], moments) if key in parts else moments
+                self._session.progress.advance(len(x) * self._share_per_row)
+                found = True
+        return found
+
+    def _from_cursor(self, query: str, rows_cursor: str) -> Parts:
+        parts: Parts = {}
+        while self._fold(parts, self._session.connection, query, 1, _CHUNKS_PER_BATCH):
+            pass
+        self._session.run(f"CLOSE {sql.Identifier(rows_cursor).as_string()}")
+        return parts
+
+    def _from_stripe(self, connection: Connection, query: str, stripe: int, stripes: int) -> Parts:
+        parts: Parts = {}
+        self._fold(parts, connection, query, stripe, stripes)
+        return parts
+
+    def _from_connections(self, query: str, count: int) -> list[Parts]:
+        """Every connection reads the same snapshot."""
+        snapshot = self._session.value("SELECT pg_catalog.pg_export_snapshot()")
+        with ExitStack() as stack:
+            connections = [
+                stack.enter_context(closing(self._session.link.open_another())) for _ in range(count)
+            ]
+            for connection in connections:
+                connection.execute(sql.SQL(_JOIN_SNAPSHOT).format(snapshot), prepare=False)
+            pool = stack.enter_context(ThreadPoolExecutor(count))
+            stripes = [pool.submit(self._from_stripe, c, query, i, count) for i, c in enumerate(connections)]
+            try:
+                for stripe in as_completed(stripes):
+                    stripe.result()
+            except BaseException:
+                for connection in connections:
+                    connection.cancel_safe()
+                raise
+        return [stripe.result() for stripe in stripes]

@@ -1,0 +1,199 @@
+"""A database with madpca in it."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from madpca import script, training
+from madpca.connection import Link
+from madpca.fits import Fits
+from madpca.model import Model
+from madpca.options import FitOptions, MomentsOptions, check_names
+from madpca.progress import Progress
+from madpca.results import Moments, Rows
+from madpca.session import Session, open_session
+from madpca.sources import as_relation
+from madpca.text import printable
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from madpca.connection import Target
+    from madpca.sources import Source
+
+
+def _print_notice(message: str) -> None:
+    print(f"NOTICE: {printable(message)}", file=sys.stderr)
+
+
+@dataclass(frozen=True)
+class Installation:
+    """Where madpca is, and which methods it has in the server."""
+
+    schema: str
+    version: str
+    methods: list[str]
+
+
+class Database:
+    """Made by `connect`. Each call is all or nothing."""
+
+    def __init__(
+        self, target: Target, schema: str | None, on_notice: Callable[[str], None], progress: bool | None
+    ) -> None:
+        self._link = Link(target)
+        self._named_schema = schema
+        self._on_notice = on_notice
+        self._progress = progress
+
+    def __enter__(self) -> Database:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        schema = f", schema {self._named_schema!r}" if self._named_schema else ""
+        return f"<madpca.Database on {self._link}{schema}>"
+
+    def close(self) -> None:
+        """Close the connection, if madpca opened it."""
+        self._link.close()
+
+    @contextmanager
+    def _bare_session(self, description: str) -> Iterator[Session]:
+        with open_session(self._link, self._on_notice, Progress(description, self._progress)) as session:
+            yield session
+
+    @contextmanager
+    def _session(self, description: str, *, to_delete: bool = False) -> Iterator[Session]:
+        with self._bare_session(description) as session:
+            session.find_schema(self._named_schema, to_delete=to_delete)
+            session.check_version()
+            yield session
+
+    def _select(self, query: str, *parameters: object) -> Rows:
+        with self._session("Reading") as session:
+            rows = session.rows(query, *parameters)
+            return Rows(session.column_names, rows)
+
+    @property
+    def schema(self) -> str:
+        """The schema of the installation in use."""
+        with self._session("Connecting") as session:
+            return session.schema
+
+    @property
+    def dsn(self) -> str | None:
+        """The connection string, if madpca opened the connection. It may hold a password."""
+        return self._link.conninfo
+
+    def install(self, *, plpython: bool = False, extensions: bool = True) -> Installation:
+        """Install or upgrade. `plpython` creates that extension; `extensions=False` declines `cube`."""
+        with self._bare_session("Installing") as session:
+            session.run(script.install_script(self._named_schema, extensions=extensions, plpython=plpython))
+            session.find_schema(self._named_schema, to_delete=False)
+            methods = session.value("SELECT ARRAY(SELECT method FROM @.methods() WHERE available)")
+            return Installation(session.schema, script.VERSION, methods)
+
+    def uninstall(self, *, force: bool = False) -> None:
+        """Remove madpca from its schema. Refuses while models exist, unless `force` is set."""
+        with self._bare_session("Uninstalling") as session:
+            session.find_schema(self._named_schema, to_delete=True)
+            session.rows("SELECT @.uninstall($1) IS NULL", force)
+
+    def version(self) -> str:
+        """The version that is installed in the database."""
+        with self._bare_session("Connecting") as session:
+            session.find_schema(self._named_schema, to_delete=False)
+            return str(session.value("SELECT @.version()"))
+
+    def moments(self, source: Source, **options: Unpack[MomentsOptions]) -> list[Moments]:
+        """Means, standard deviations, covariance and correlation: one item per group. Writes nothing."""
+        check_names(options, MomentsOptions)
+        with self._session("Reading the moments") as session, as_relation(session, source) as relation:
+            return training.moments(session, relation, options)
+
+    def fit(
+        self,
+        model: str | None,
+        source: Source,
+        *,
+        replace: bool = False,
+        in_memory_threshold: int = 0,
+        **options: Unpack[FitOptions],
+    ) -> Model:
+        """Find the principal components of `source`, and store them as `model` unless that is None.
+
+        The options are those of the SQL function: features, exclude, n_components, variance, center, scale,
+        whiten, ddof, missing, group_by, weights, sample, seed, method and memory_mb.
+        A source of fewer than `in_memory_threshold` rows is read out and fitted by an SVD.
+        """
+        check_names(options, FitOptions)
+        with (
+            self._session(f"Fitting {model or 'a model'}", to_delete=replace) as session,
+            as_relation(session, source) as relation,
+        ):
+            return Model(self, training.fit(session, model, relation, options, replace, in_memory_threshold))
+
+    def model(self, name: str) -> Model:
+        """A stored model."""
+        with self._session(f"Reading {name}") as session:
+            return Model(self, Fits.read(session, name))
+
+    def models(self) -> Rows:
+        """The stored models, a row per model and group."""
+        return self._select(
+            "SELECT model, group_key, source, n, rows_dropped, n_features, n_components, center, scale,"
+            " method, solver, created_at FROM @.models ORDER BY model, group_key"
+        )
+
+    def drop(self, model: str) -> None:
+        """Delete a model."""
+        with self._session(f"Dropping {model}", to_delete=True) as session:
+            session.rows("SELECT @.drop_model($1) IS NULL", model)
+
+    def import_model(
+        self, document: str | Mapping[str, object], model: str | None = None, *, replace: bool = False
+    ) -> Model:
+        """Store the model in a document from `Model.to_json`, under its own name or as `model`."""
+        text = document if isinstance(document, str) else json.dumps(document)
+        with self._session("Importing", to_delete=replace) as session:
+            name = session.value("SELECT @.import_model($1::text::jsonb, $2, $3)", text, model, replace)
+            return Model(self, Fits.read(session, name))
+
+
+def connect(
+    target: Target | None = None,
+    schema: str | None = None,
+    *,
+    on_notice: Callable[[str], None] = _print_notice,
+    progress: bool | None = None,
+) -> Database:
+    """Connect with a URL or conninfo, a psycopg connection, or a SQLAlchemy engine, connection or session.
+
+    With no target, DATABASE_URL or else libpq's PG* variables are used. On a borrowed connection or session,
+    madpca joins the caller's transaction, and never commits or closes it. With no `schema` and no
+    MADPCA_SCHEMA, it finds the installation. `on_notice` gets the server's notices, which by default go to
+    standard error. `progress` turns the progress bar on or off; by default terminals and notebooks show it.
+    """
+    target = os.environ.get("DATABASE_URL", "") if target is None else target
+    return Database(target, schema or os.environ.get("MADPCA_SCHEMA") or None, on_notice, progress)
+
+
+@contextmanager
+def embedded() -> Iterator[Database]:
+    """A private, temporary PostgreSQL with madpca installed. Its `dsn` lets you load data."""
+    from madpca.server import temporary_server
+
+    with temporary_server() as server:
+        with connect(server.dsn, "madpca", on_notice=lambda _: None) as quiet:
+            quiet.install()
+        with connect(server.dsn, "madpca") as database:
+            yield database

@@ -1,0 +1,42 @@
+"""Scores as SQLAlchemy expressions."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+
+from madpca.errors import NotFoundError
+from madpca.fits import Fits
+
+_FLOATS = postgresql.ARRAY(sa.Double[float]())
+
+
+def _call(schema: str, name: str, *arguments: Any, returns: Any) -> sa.Function[Any]:
+    return sa.Function(name, *arguments, packagenames=(sa.quoted_name(schema, True),), type_=returns)
+
+
+def score_columns(schema: str, name: str, fits: Fits, table: sa.FromClause) -> list[sa.Label[Any]]:
+    """They call `project`, so they always use the model as it is stored."""
+    columns = {column.name: column for column in table.columns}
+    group_by = fits.options["group_by"]
+    for wanted in [*fits.columns, *group_by]:
+        if wanted not in columns:
+            raise NotFoundError(f'the table has no column "{wanted}"')
+    row = (
+        sa.cast(columns[fits.columns[0]], _FLOATS)
+        if fits.is_array
+        else postgresql.array([sa.cast(columns[feature], sa.Double[float]()) for feature in fits.columns])
+    )
+    pairs = [
+        part
+        for key in group_by
+        for part in (
+            sa.literal(key, sa.Text),
+            _call(schema, "_stable_json", columns[key], returns=postgresql.JSONB),
+        )
+    ]
+    scores = _call(
+        schema, "project", sa.literal(name, sa.Text), row, sa.func.jsonb_build_object(*pairs), returns=_FLOATS
+    )
+    k = max(len(fit.components) for fit in fits.groups)
+    return [sa.Grouping(scores)[i].label(f"pc{i}") for i in range(1, k + 1)]

@@ -1,0 +1,53 @@
+"""The keyword options of the Python API. SQL holds their defaults and checks their values."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypedDict
+
+from madpca.errors import InputError
+
+Method = Literal["auto", "aggregates", "blocks", "numpy", "client"]
+Missing = Literal["drop", "mean", "error"]
+Layout = Literal["columns", "array", "vector"]
+Names = Sequence[str] | str | None
+
+
+class ScanOptions(TypedDict, total=False):
+    """How the rows are read."""
+
+    method: Method | None
+    memory_mb: int | None
+
+
+class MomentsOptions(ScanOptions, total=False):
+    """Which rows and columns count."""
+
+    features: Names
+    exclude: Names
+    ddof: int | None
+    missing: Missing | None
+    group_by: Names
+    weights: str | None
+    sample: float | None
+    seed: int | None
+
+
+class ComponentOptions(TypedDict, total=False):
+    """Which matrix is decomposed, and how much of it is kept."""
+
+    n_components: int | None
+    variance: float | None
+    center: bool | None
+    scale: bool | None
+    whiten: bool | None
+
+
+class FitOptions(MomentsOptions, ComponentOptions, total=False):
+    """Everything that `fit` takes."""
+
+
+def check_names(given: Mapping[str, object], kind: type) -> None:
+    unknown = sorted(set(given) - set(kind.__annotations__))
+    if unknown:
+        raise InputError(
+            f"there is no option {unknown[0]!r}", f"The options are {', '.join(kind.__annotations__)}."
+        )

@@ -1,0 +1,59 @@
+"""SQLAlchemy tables and selects as relation names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from psycopg import ClientCursor, sql
+
+from madpca.errors import InputError
+from madpca.session import Session
+
+if TYPE_CHECKING:
+    import sqlalchemy
+
+    Output: TypeAlias = str | sqlalchemy.TableClause
+    Source: TypeAlias = Output | sqlalchemy.SelectBase
+
+_VIEW = "pg_temp.sqlalchemy_select"
+
+
+def relation_name(relation: Output) -> str:
+    if isinstance(relation, str):
+        return relation
+    import sqlalchemy
+
+    table = getattr(relation, "__table__", relation)  # a mapped class stands for its table
+    if not isinstance(table, sqlalchemy.TableClause):
+        raise InputError(
+            f"expected the name of a table or a SQLAlchemy Table, not a {type(relation).__name__}"
+        )
+    return sql.Identifier(*filter(None, [table.schema, table.name])).as_string()
+
+
+def is_select(source: object) -> bool:
+    return bool(getattr(source, "is_select", False))
+
+
+@contextmanager
+def as_relation(session: Session, source: Source) -> Iterator[str]:
+    """The source's name. A select becomes a temporary view for as long as it is needed."""
+    if not is_select(source):
+        yield relation_name(source)  # type: ignore[arg-type]
+        return
+    session.run(f"CREATE VIEW {_VIEW} AS {_select_sql(session, source)}")
+    yield _VIEW
+    session.run(f"DROP VIEW {_VIEW}")  # after an error, the rollback drops it
+
+
+def _select_sql(session: Session, select: Any) -> str:
+    import sqlalchemy
+
+    compiled = select.compile(sqlalchemy.create_engine("postgresql+psycopg://"))  # which never connects
+    state = compiled.construct_expanded_state()
+    processors = {**compiled._bind_processors, **state.processors}
+    values = {name: processors.get(name, lambda v: v)(value) for name, value in state.parameters.items()}
+    # A view takes no parameters, so the driver writes them into the text.
+    return ClientCursor(session.connection).mogrify(state.statement, values)

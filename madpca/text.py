@@ -1,0 +1,24 @@
+"""Values as text for people."""
+
+import json
+import re
+
+# Control characters could drive a terminal, and direction overrides could reorder what is shown.
+_UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def cell(value: object) -> str:
+    """A value as a table shows it."""
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:.5g}"
+    if isinstance(value, dict):
+        return printable(json.dumps(value, ensure_ascii=False))
+    if isinstance(value, list):
+        return "[" + ", ".join(map(cell, value)) + "]"
+    return printable(str(value)).replace("\n", "\\n")

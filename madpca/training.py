@@ -1,0 +1,138 @@
+"""fit, update, refit and moments: the steps of sql/model/training.sql, with NumPy solving in the client."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from madpca.client import ClientScan
+from madpca.fits import FIT_COLUMNS, Fits
+from madpca.kernels.spectrum import read_array, solve_problems, solve_rows
+from madpca.results import Moments
+from madpca.session import Floats, Opaque, Session, to_json
+
+Options = Mapping[str, object]
+
+
+class _Plan:
+    """What the server decided before the scan. `call` makes it; its last parameter is the options."""
+
+    def __init__(self, session: Session, call: str, *parameters: object, options: Options) -> None:
+        self._session = session
+        data, self._method, self._weighted, seconds = session.row(
+            "SELECT pg_catalog.record_send(p), p.method, (p.options).weights IS NOT NULL, p.seconds"
+            f" FROM {call} AS p",
+            *parameters,
+            to_json({**options, "progress": session.progress.enabled}),
+        )
+        self.value = Opaque(data)
+        session.progress.expect(seconds)
+
+    def moments(self) -> tuple[str, tuple[object, ...]]:
+        """SQL for the moments, and its parameters: the plan is $1, and $2 is taken too."""
+        if self._method == "client":
+            return "$2::@._moments[]", (self.value, self.client_scan().moments())
+        return "coalesce($2::@._moments[], @._compute_moments($1::@._plan))", (self.value, None)
+
+    def client_scan(self, keep_rows: bool = False) -> ClientScan:
+        return ClientScan(self._session, self.value, self._weighted, keep_rows)
+
+
+def moments(session: Session, source: str, options: Options) -> list[Moments]:
+    plan = _Plan(session, "@._make_plan($1, @._caller_path(), $2)", source, options=options)
+    moments_sql, parameters = plan.moments()
+    arrays = ", ".join(
+        f"pg_catalog.array_send(pg_catalog.array_replace({name}, NULL, 'NaN'))"
+        for name in ("mean", "std_dev", "covariance", "correlation")
+    )
+    rows = session.rows(
+        f"SELECT group_key, features, n, rows_dropped, {arrays} FROM @._show_moments($1, {moments_sql})",
+        *parameters,
+    )
+
+    def filled(sent: bytes | None, *shape: int) -> Floats:
+        return np.full(shape, np.nan) if sent is None else read_array(sent)
+
+    return [
+        Moments(
+            key,
+            names,
+            n,
+            dropped,
+            *(filled(a, *[len(names)] * d) for a, d in zip(sent, (1, 1, 2, 2), strict=True)),
+        )
+        for key, names, n, dropped, *sent in rows
+    ]
+
+
+def fit(
+    session: Session, name: str | None, source: str, options: Options, replace: bool, threshold: int
+) -> Fits:
+    if name is not None:
+        session.rows("SELECT @._check_name_free($1, $2) IS NULL", name, replace)
+    in_memory = threshold > 0 and session.value(
+        "SELECT @._has_fewer_rows($1, @._caller_path(), $2)", source, threshold
+    )
+    options = {**options, "method": "client"} if in_memory else options
+    plan = _Plan(session, "@._plan_fit($1, @._caller_path(), $2, false)", source, options=options)
+    if in_memory and not options.get("group_by"):
+        return _fit_by_svd(session, plan, name, replace)
+    moments_sql, parameters = plan.moments()
+    return _solve(session, f"@._fit_job($3, $1, {moments_sql}, $4)", *parameters, name, replace)
+
+
+def update(session: Session, name: str, source: str, options: Options) -> Fits:
+    plan = _Plan(
+        session, "@._plan_update($1, $2, @._caller_path(), $3, false)", name, source, options=options
+    )
+    moments_sql, parameters = plan.moments()
+    return _solve(session, f"@._update_job($3, $1, {moments_sql})", *parameters, name)
+
+
+def refit(session: Session, name: str, new_name: str | None, options: Options, replace: bool) -> Fits:
+    if new_name is not None:
+        session.rows(
+            "SELECT @._lock_model($1) IS NULL, @._check_name_free($1, $2) IS NULL", new_name, replace
+        )
+    return _solve(session, "@._refit_job($1, $2, $3, $4, false)", name, new_name, to_json(options), replace)
+
+
+def _solve(session: Session, job_sql: str, *parameters: object) -> Fits:
+    job, problems = session.row(
+        f"SELECT pg_catalog.record_send(j), pg_catalog.array_send(@._job_problems(j)) FROM {job_sql} AS j",
+        *parameters,
+    )
+    return _finish(session, Opaque(job), solve_problems(problems))
+
+
+def _finish(session: Session, job: Opaque, solutions: Floats) -> Fits:
+    rows = session.rows(
+        f"SELECT {FIT_COLUMNS} FROM (SELECT ($1::@._job).model) AS j(m),"
+        " pg_catalog.unnest(@._finish($1, $2)) AS f WHERE f.n_components > 0",
+        job,
+        solutions,
+    )
+    return Fits.from_rows(rows)
+
+
+def _fit_by_svd(session: Session, plan: _Plan, name: str | None, replace: bool) -> Fits:
+    scan = plan.client_scan(keep_rows=True)
+    job, is_fit, ddof, center, anchor, shift, scale = session.row(
+        "SELECT pg_catalog.record_send(@._fit_job($3, $1, $2, $4, 'svd')), why IS NULL, (p).options.ddof,"
+        " (p).options.center, (m).anchor, (m).shift,"
+        " CASE WHEN why IS NULL THEN (@._scaling_of(m, (p).options)).scale END"
+        " FROM (SELECT $1::@._plan, ($2::@._moments[])[1]) AS given(p, m),"
+        " @._why_unfit(m, (p).options) AS why",
+        plan.value,
+        scan.moments(),
+        name,
+        replace,
+    )
+    if not is_fit:
+        return _finish(session, Opaque(job), np.empty(0))  # which says why not
+    rows = np.concatenate(scan.blocks or [], dtype=np.float64)
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    x, weights = rows[:, : len(scale)], rows[:, len(scale) :].prod(axis=1, keepdims=True)
+    z = (x - anchor - shift if center else x) / scale
+    return _finish(session, Opaque(job), solve_rows(z * np.sqrt(weights / (weights.sum() - ddof))))
