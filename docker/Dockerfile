@@ -1,0 +1,22 @@
+FROM postgres:17-trixie
+
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends \
+        libopenblas0-pthread \
+        postgresql-17-pgvector \
+        postgresql-plpython3-17 \
+        python3-numpy \
+        python3-venv \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY pyproject.toml README.md LICENSE /usr/src/madpca/
+COPY madpca /usr/src/madpca/madpca
+COPY migrations /usr/src/madpca/migrations
+COPY sql /usr/src/madpca/sql
+
+# The environment stays off PATH, where PL/Python would take it for its own.
+RUN python3 -m venv /opt/madpca \
+    && /opt/madpca/bin/pip install --no-cache-dir /usr/src/madpca \
+    && ln -s /opt/madpca/bin/madpca /usr/local/bin/
+
+COPY docker/first-start.sh /docker-entrypoint-initdb.d/
