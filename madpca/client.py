@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 from psycopg import sql
+from threadpoolctl import threadpool_limits
 
 from madpca.connection import Connection
 from madpca.kernels import moments as kernel
@@ -99,6 +100,7 @@ class ClientScan:
             ]
             for connection in connections:
                 connection.execute(sql.SQL(_JOIN_SNAPSHOT).format(snapshot), prepare=False)
+            stack.enter_context(threadpool_limits(1, "blas"))  # idle BLAS threads spin, and slow the others
             pool = stack.enter_context(ThreadPoolExecutor(count))
             stripes = [pool.submit(self._from_stripe, c, query, i, count) for i, c in enumerate(connections)]
             try:

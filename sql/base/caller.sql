@@ -7,16 +7,17 @@ LANGUAGE sql STABLE PARALLEL SAFE
 RETURN current_setting('search_path');
 
 -- STABLE, so all the queries of one call see one snapshot. JIT only slows our long expressions down.
+-- workers can lower the number of parallel workers.
 CREATE OR REPLACE FUNCTION @extschema@._query(
-    caller_path text, query text, argument text DEFAULT NULL, in_parallel boolean DEFAULT true) RETURNS SETOF record
+    caller_path text, query text, argument text DEFAULT NULL, workers integer DEFAULT NULL) RETURNS SETOF record
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    workers CONSTANT text := current_setting('max_parallel_workers_per_gather');
+    allowed CONSTANT text := current_setting('max_parallel_workers_per_gather');
 BEGIN
-    PERFORM set_config('max_parallel_workers_per_gather', CASE WHEN in_parallel THEN workers ELSE '0' END, true);
+    PERFORM set_config('max_parallel_workers_per_gather', least(workers, allowed::integer)::text, true);
     PERFORM set_config('search_path', caller_path, true);
     RETURN QUERY EXECUTE query USING argument;
-    PERFORM pg_catalog.set_config('max_parallel_workers_per_gather', workers, true);
+    PERFORM pg_catalog.set_config('max_parallel_workers_per_gather', allowed, true);
 END $$;
 
 -- Runs a statement that writes, and returns its row count.

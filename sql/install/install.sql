@@ -84,7 +84,8 @@ BEGIN
     END IF;
     IF is_superuser AND EXISTS (SELECT FROM pg_language WHERE lanname = 'plpython3u') THEN
         BEGIN
-            EXECUTE $probe$DO LANGUAGE plpython3u 'import numpy'$probe$;
+            EXECUTE $probe$DO LANGUAGE plpython3u
+                'import os; os.environ.setdefault("OPENBLAS_NUM_THREADS", "1"); import numpy'$probe$;
             with_numpy := true;
         EXCEPTION WHEN external_routine_exception THEN
             IF create_plpython THEN

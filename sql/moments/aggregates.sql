@@ -22,7 +22,7 @@ BEGIN
             WHERE j <= i AND i < %2$s ORDER BY i, j)$sql$,
         side, width,
         @extschema@._commas(@extschema@._numbered(
-            format('min(plain) FILTER (WHERE (ordinality - 1) %% %s + 1 = #) AS c#', side), side)),
+            format('min(deviations) FILTER (WHERE (ordinality - 1) %% %s + 1 = #) AS c#', side), side)),
         @extschema@._commas(@extschema@._numbered('unnest(a.c#) AS a#, unnest(b.c#) AS b#', side)),
         (SELECT string_agg(format('sum(a%s * b%s)%s', i, j, CASE WHEN j > i THEN ' FILTER (WHERE is_full)' END),
                            ', ' ORDER BY i, j)
@@ -41,5 +41,5 @@ BEGIN
             FROM unnest(terms) WITH ORDINALITY AS a(a, i) JOIN unnest(terms) WITH ORDINALITY AS b(b, j) ON j <= i));
     END IF;
     RETURN format('@extschema@._tile_products(ARRAY[%s]::@extschema@._chunk_column[])', @extschema@._commas(
-        @extschema@._each('(pg_catalog.array_agg(%s) FILTER (WHERE r.dropped IS NULL), NULL)', terms)));
+        @extschema@._each('(pg_catalog.array_agg(%s) FILTER (WHERE r.dropped IS NULL), NULL, NULL)', terms)));
 END $$;

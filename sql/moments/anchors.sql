@@ -17,8 +17,8 @@ DECLARE
 BEGIN
     RETURN ARRAY(
         WITH head AS (
-            SELECT j, percentile_disc(0.5) WITHIN GROUP (ORDER BY x) AS median, max(x) / 4 - min(x) / 4 AS spread
-            FROM @extschema@._query(source.caller_path, query, in_parallel => false) AS q(row_values float8[]),
+            SELECT j, percentile_disc(0.5) WITHIN GROUP (ORDER BY x) AS median, max(x) / 5 - min(x) / 5 AS spread
+            FROM @extschema@._query(source.caller_path, query, workers => 0) AS q(row_values float8[]),
                 unnest(row_values) WITH ORDINALITY AS cell(x, j)
             WHERE abs(x) < 1e300 AND (x = 0 OR abs(x) > 1e-300) GROUP BY j)
         SELECT ROW('{}', array_agg(coalesce(median, 0) ORDER BY j),
@@ -52,7 +52,7 @@ BEGIN
             AND abs(m.shift[j]) > spreads_allowed * norm / sqrt(m.n) AND abs(m.shift[j]) > 1e-160;
         IF unit IS NOT NULL AND norm > 0 THEN
             unit[j] := @extschema@._unit_near(norm / sqrt(m.rows_used));
-            is_poor := is_poor OR unit[j] / used_units[j] NOT BETWEEN 1 / 16.0 AND 64;
+            is_poor := is_poor OR unit[j] / used_units[j] NOT BETWEEN 1 / 4.0 AND 64;
         END IF;
     END LOOP;
     better := ROW(m.group_key, center, unit);
@@ -100,8 +100,8 @@ BEGIN
     RETURN ARRAY(
         SELECT ROW(group_key, ARRAY(SELECT a + b FROM unnest(center, correction) AS u(a, b)), NULL)::@extschema@._group_values
         -- A parallel plan allows 1,664 aggregates, and a sample by position needs the rows in one order.
-        FROM @extschema@._query(source.caller_path, query, in_parallel => source.width <= 800
-                                AND (source.tid_sql IS NOT NULL OR source.conditions = '{}'))
+        FROM @extschema@._query(source.caller_path, query, workers => CASE
+                WHEN source.width > 800 OR source.tid_sql IS NULL AND source.conditions <> '{}' THEN 0 END)
             AS q(group_key jsonb, center float8[], correction float8[]));
 END $$;
 

@@ -49,7 +49,7 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE AGGREGATE @extschema@._merge(@extschema@._moments) (
-    SFUNC = @extschema@._merge_two, STYPE = @extschema@._moments
+    SFUNC = @extschema@._merge_two, STYPE = @extschema@._moments, PARALLEL = SAFE
 );
 
 -- One value per group, in the order of the keys.

@@ -37,16 +37,16 @@ BEGIN
     IF 'Infinity' = ANY (gaps) THEN
         PERFORM @extschema@._refuse_infinity(names[array_position(gaps, 'Infinity')]);
     END IF;
-    summary := format('%s of %s rows of %s have missing values, most in %s',
+    summary := format('%s of %s rows of %s with missing values, most in %s',
         dropped, used + dropped, source.name, @extschema@._worst_columns(names, gaps));
     IF used = 0 THEN
-        RAISE null_value_not_allowed USING MESSAGE = 'no complete rows: ' || summary,
+        RAISE null_value_not_allowed USING MESSAGE = 'no complete rows: found ' || summary,
             HINT = 'Leave out the columns that have no values.';
     ELSIF missing = 'error' OR dropped > used AND missing IS DISTINCT FROM 'drop' THEN
-        RAISE null_value_not_allowed USING MESSAGE = summary,
+        RAISE null_value_not_allowed USING MESSAGE = 'found ' || summary,
             HINT = 'Leave those columns out, or set missing to drop (the rows) or mean (to fill the gaps).';
     END IF;
-    RAISE NOTICE 'dropped %: %', @extschema@._counted(dropped, 'row'), summary;
+    RAISE NOTICE 'dropped %', summary;
 END $$;
 
 -- Moves the mean into the anchor, leaving in shift only what rounding takes from it.

@@ -1,25 +1,5 @@
 -- Choosing the method, and refusing early what cannot work.
 
--- Nanoseconds of one core per row, fitted to benchmarks/ on float8 columns.
-CREATE OR REPLACE FUNCTION @extschema@._row_cost(method text, width integer, is_paged boolean) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN CASE method
-    WHEN 'aggregates' THEN 100 + 25 * width + 5.0 * width * width
-    WHEN 'blocks' THEN 150 + 110 * width + 2.0 * width * width
-    WHEN 'numpy' THEN 90 + 12 * width + 0.015 * width * width
-    WHEN 'client' THEN 150 + 25 * width + 0.015 * width * width
-END + CASE WHEN is_paged THEN 0 ELSE 150 + 10 * width END;
-
--- Nanoseconds per group and chunk.
-CREATE OR REPLACE FUNCTION @extschema@._group_cost(method text, width integer) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN CASE method WHEN 'aggregates' THEN 3e4 WHEN 'blocks' THEN 1e6 ELSE 3e5 END + 200.0 * width * width;
-
-CREATE OR REPLACE FUNCTION @extschema@._seconds(plan @extschema@._plan, method text) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN ((plan).rows * @extschema@._row_cost(method, (plan).source.width, (plan).source.tid_sql IS NOT NULL)
-    + (plan).group_count * @extschema@._group_cost(method, (plan).source.width)) / 1e9 / least((plan).workers, 2);
-
 CREATE OR REPLACE FUNCTION @extschema@._estimate_rows(source @extschema@._source, select_list text) RETURNS float8
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -69,6 +49,7 @@ BEGIN
         END IF;
     END IF;
 
+    plan.workers := @extschema@._workers(plan, plan.method);
     plan.seconds := @extschema@._seconds(plan, plan.method);
     IF plan.seconds > long_run_seconds THEN
         SELECT string_agg(format('Method "%s" would take about %s s. %s', method, ceil(seconds), how_to_enable), E'\n')
@@ -104,9 +85,6 @@ BEGIN
     END IF;
     plan.group_count := CASE WHEN source.groups = '{}' THEN 1 ELSE @extschema@._estimate_rows(
         source, 'DISTINCT ' || (SELECT string_agg(key_sql, ', ') FROM unnest(source.groups))) END;
-    plan.workers := 1 + CASE WHEN source.is_parallel THEN least(
-        current_setting('max_parallel_workers_per_gather')::integer,
-        current_setting('max_parallel_workers')::integer) ELSE 0 END;
     plan.source := source;
     plan.options := options;
     PERFORM @extschema@._check_memory(plan);

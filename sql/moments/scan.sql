@@ -31,9 +31,9 @@ DECLARE
     chunks CONSTANT bigint := @extschema@._last_page((plan).source.tables) / chunk_pages + 1;
     kernel CONSTANT @extschema@._kernel := @extschema@._kernel_of(@extschema@._for_one_chunk(plan, chunk_pages), anchors);
     -- Enough stripes to even out the workers and to show progress, but each must be worth its merge.
-    stripe_seconds CONSTANT float8 := 0.015 + 1e-8 * plan.group_count * @extschema@._group_cost(plan.method, (plan).source.width);
-    stripes CONSTANT integer := CASE WHEN plan.seconds < 0.04 THEN 1 ELSE
-        least(chunks, 100, greatest(plan.workers, plan.seconds / stripe_seconds)) END;
+    stripe_seconds CONSTANT float8 := 0.01
+        + 10 * plan.group_count * @extschema@._group_seconds(plan.method, (plan).source.width);
+    stripes CONSTANT integer := least(chunks, 100, greatest(plan.workers, plan.seconds / stripe_seconds));
     calls CONSTANT text[] := ARRAY(
         SELECT format('SELECT m, m.group_key FROM @extschema@._scan_range($1, %s, %s, %L) AS m',
             chunks * s / stripes * chunk_pages, chunks * (s + 1) / stripes * chunk_pages - 1,
@@ -43,7 +43,7 @@ DECLARE
                                   array_to_string(calls, ' UNION ALL '));
     range_sql CONSTANT text := @extschema@._range_sql(kernel, @extschema@._page_chunks_sql(kernel, format('$1, $2, %s::bigint', chunk_pages)));
 BEGIN
-    RETURN ARRAY(SELECT q.m FROM @extschema@._query((plan).source.caller_path, query, range_sql, plan.workers > 1 AND stripes > 1)
+    RETURN ARRAY(SELECT q.m FROM @extschema@._query((plan).source.caller_path, query, range_sql, least(plan.workers, stripes) - 1)
                  AS q(m @extschema@._moments));
 END $$;
 
@@ -63,7 +63,7 @@ DECLARE
     merged_count integer := 0;
 BEGIN
     LOOP
-        batch := ARRAY(SELECT q.m FROM @extschema@._query((plan).source.caller_path, query, range_sql, false)
+        batch := ARRAY(SELECT q.m FROM @extschema@._query((plan).source.caller_path, query, range_sql, 0)
                        AS q(m @extschema@._moments));
         parts := parts || batch;
         EXIT WHEN (SELECT coalesce(sum(rows_used + rows_dropped), 0) FROM unnest(batch)) < batch_rows;

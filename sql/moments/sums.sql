@@ -30,7 +30,8 @@ BEGIN
             at := at + 1;
             products[at] := products[at] - @extschema@._times(shift[i], sums[j]);
             IF unit IS NOT NULL THEN
-                products[at] := @extschema@._times(@extschema@._times(products[at], unit[i]), unit[j]);
+                products[at] := @extschema@._times(products[at], unit[i]);
+                products[at] := @extschema@._times(products[at], unit[j]);
             END IF;
         END LOOP;
         IF unit IS NOT NULL THEN
@@ -54,9 +55,9 @@ BEGIN
     RETURN ARRAY(
         SELECT format('CASE WHEN r.dropped IS NULL THEN %s END',
             -- A difference from a number that is not tiny is either zero or large enough to square.
-            CASE WHEN NOT weighted AND NOT has_units AND anchors[1].group_key = '{}' AND abs(center) > 1e-130
+            CASE WHEN NOT weighted AND anchors[1].group_key = '{}' AND abs(center) > 1e-130 * coalesce(unit, 1)
                  THEN deviation ELSE @extschema@._flush_sql(deviation) END)
-        FROM unnest(deviations, anchors[1].center) AS d(deviation, center));
+        FROM unnest(deviations, anchors[1].center, anchors[1].unit) AS d(deviation, center, unit));
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._sums_kernel(plan @extschema@._plan, anchors @extschema@._group_values[])

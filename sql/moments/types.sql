@@ -35,4 +35,4 @@ CREATE TYPE @extschema@._kernel AS (
 );
 
 -- One feature's deviations in a chunk.
-CREATE TYPE @extschema@._chunk_column AS (plain float8[], raised float8[]);
+CREATE TYPE @extschema@._chunk_column AS (deviations float8[], total float8, squares float8);

@@ -23,7 +23,7 @@ LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
 DECLARE
     size float8 := 0;
 BEGIN
-    IF eigenvalue <= 0 OR NOT scaling.is_graded AND eigenvalue * 1e14 <= total THEN
+    IF eigenvalue <= 0 OR NOT scaling.is_graded AND eigenvalue <= @extschema@._over(total, 1e14) THEN
         RETURN true;
     END IF;
     FOR j IN 1 .. cardinality(vector) LOOP
@@ -44,7 +44,7 @@ BEGIN
         END IF;
         reached := reached + eigenvalues[k];
         -- A share of 1 means every component that has any variance, however little.
-        IF options.variance < 1 AND reached / total >= options.variance - 1e-12 THEN
+        IF options.variance < 1 AND reached >= total * (options.variance - 1e-12) THEN
             RETURN k;
         END IF;
     END LOOP;
@@ -82,7 +82,7 @@ BEGIN
 
     -- The rounding of large features can exceed a real eigenvalue of small ones, so zeros go to the back.
     FOR i IN 1 .. count LOOP
-        IF eigenvalues[i] > 0 AND eigenvalues[i] / 1e-8 > total OR NOT @extschema@._is_rounding(
+        IF eigenvalues[i] > @extschema@._over(total, 1e8) OR NOT @extschema@._is_rounding(
             eigenvalues[i], vectors[(i - 1) * width + 1 : i * width], scaling, total)
         THEN
             real_ones := real_ones || i;
@@ -92,7 +92,8 @@ BEGIN
         END IF;
     END LOOP;
     FOR i IN cardinality(real_ones) + 1 .. width LOOP
-        spectrum[i] := CASE WHEN zero_ones = '{}' AND eigenvalues[i] > total / 1e14 THEN eigenvalues[i] ELSE 0 END;
+        spectrum[i] := CASE WHEN zero_ones = '{}' AND eigenvalues[i] > @extschema@._over(total, 1e14)
+                            THEN eigenvalues[i] ELSE 0 END;
     END LOOP;
 
     fit.n_components := @extschema@._components_to_keep(

@@ -1,0 +1,32 @@
+-- What each method costs, in seconds of one core, fitted to benchmarks/ on float8 columns.
+
+CREATE OR REPLACE FUNCTION @extschema@._row_seconds(method text, width float8, is_paged boolean) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN 1e-9 * (CASE method
+    WHEN 'aggregates' THEN 100 + 25 * width + CASE WHEN width <= 56 THEN 5.3 ELSE 7.5 END * width * width
+    WHEN 'blocks' THEN 150 + 70 * width + 2.2 * width * width
+    WHEN 'numpy' THEN 50 + 10 * width + 0.015 * width * width
+    WHEN 'client' THEN 80 + 20 * width + 0.015 * width * width
+END + CASE WHEN is_paged THEN 0 ELSE 150 + 10 * width END);
+
+-- For each group, in each chunk that holds it.
+CREATE OR REPLACE FUNCTION @extschema@._group_seconds(method text, width float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN 1e-9 * (CASE method WHEN 'aggregates' THEN 3e4 WHEN 'blocks' THEN 1e6 ELSE 2e5 END + 200 * width * width);
+
+CREATE OR REPLACE FUNCTION @extschema@._core_seconds(plan @extschema@._plan, method text) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN (plan).rows * @extschema@._row_seconds(method, (plan).source.width, (plan).source.tid_sql IS NOT NULL)
+    + (plan).group_count * @extschema@._group_seconds(method, (plan).source.width);
+
+-- The processes worth using. A new one takes a few milliseconds to start, or a tenth of a second with NumPy.
+CREATE OR REPLACE FUNCTION @extschema@._workers(plan @extschema@._plan, method text) RETURNS integer
+LANGUAGE sql STABLE
+RETURN 1 + CASE WHEN (plan).source.is_parallel THEN least(
+    current_setting('max_parallel_workers_per_gather')::integer, current_setting('max_parallel_workers')::integer,
+    floor(sqrt(@extschema@._core_seconds(plan, method) / CASE method WHEN 'numpy' THEN 0.2 ELSE 0.04 END))) ELSE 0 END;
+
+-- Time on the clock. SQL cannot see the number of cores, so this counts on two.
+CREATE OR REPLACE FUNCTION @extschema@._seconds(plan @extschema@._plan, method text) RETURNS float8
+LANGUAGE sql STABLE
+RETURN @extschema@._core_seconds(plan, method) / least(@extschema@._workers(plan, method), 2);
