@@ -30,7 +30,7 @@ BEGIN
         WHEN @extschema@._is_pairwise(plan) THEN 8192
         WHEN plan.method IN ('aggregates', 'blocks') THEN 3200
         -- Small enough for the CPU's cache, until copying the matrix costs more than that saves.
-        ELSE greatest(131072 / (width + 4), 6 * width) END)));
+        ELSE greatest(65536 / (width + 4), 6 * width) END)));
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._chunk_pages(plan @extschema@._plan) RETURNS bigint

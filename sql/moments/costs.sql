@@ -19,12 +19,13 @@ LANGUAGE sql IMMUTABLE
 RETURN (plan).rows * @extschema@._row_seconds(method, (plan).source.width, (plan).source.tid_sql IS NOT NULL)
     + (plan).group_count * @extschema@._group_seconds(method, (plan).source.width);
 
--- The processes worth using. A new one takes a few milliseconds to start, or a tenth of a second with NumPy.
+-- The processes worth using. A new one takes a few milliseconds to start, or 70 with NumPy.
 CREATE OR REPLACE FUNCTION @extschema@._workers(plan @extschema@._plan, method text) RETURNS integer
 LANGUAGE sql STABLE
 RETURN 1 + CASE WHEN (plan).source.is_parallel THEN least(
     current_setting('max_parallel_workers_per_gather')::integer, current_setting('max_parallel_workers')::integer,
-    floor(sqrt(@extschema@._core_seconds(plan, method) / CASE method WHEN 'numpy' THEN 0.2 ELSE 0.04 END))) ELSE 0 END;
+    -- In twos, because the planner sees no gain in a single worker.
+    2 * floor(sqrt(@extschema@._core_seconds(plan, method) / CASE method WHEN 'numpy' THEN 0.17 ELSE 0.03 END))) ELSE 0 END;
 
 -- Time on the clock. SQL cannot see the number of cores, so this counts on two.
 CREATE OR REPLACE FUNCTION @extschema@._seconds(plan @extschema@._plan, method text) RETURNS float8

@@ -1,0 +1,15 @@
+-- Writes a table from a query over the fits $1, and counts the rows whose marker column is NULL.
+CREATE OR REPLACE FUNCTION @extschema@._write_table(
+    target text, query text, caller_path text, fits @extschema@._fits[], marker text) RETURNS bigint
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    written CONSTANT bigint := @extschema@._execute(caller_path, format('CREATE TABLE %s AS %s', target, query), fits);
+    without bigint;
+BEGIN
+    EXECUTE format('SELECT count(*) FROM %s WHERE %I IS NULL', target, marker) INTO without;
+    IF without > 0 THEN
+        RAISE NOTICE '% of % got NULL, for a missing value%', without, @extschema@._counted(written, 'row'),
+            CASE WHEN fits[1].group_key <> '{}' THEN ' or an unknown group' ELSE '' END;
+    END IF;
+    RETURN written;
+END $$;
