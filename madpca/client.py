@@ -46,7 +46,9 @@ class ClientScan:
         wanted = min(_MOST_CONNECTIONS, os.cpu_count() or 1, 1 + int(seconds / _SECONDS_WORTH_A_CONNECTION))
         connections = wanted if session.link.is_owned and is_parallel else 1
         parts: list[Parts] = []
-        scans = "SELECT c.query, c.rows_cursor::text FROM @._scans($1) AS s, @._client_scan(s) AS c"
+        scans = (
+            "SELECT c.query, c.rows_cursor::pg_catalog.text FROM @._scans($1) AS s, @._client_scan(s) AS c"
+        )
         for query, rows_cursor in session.rows(scans, self._plan):
             if rows_cursor:
                 parts.append(self._from_cursor(query, rows_cursor))
@@ -56,7 +58,7 @@ class ClientScan:
                 parts.append(self._from_stripe(session.connection, query, 0, 1))
         folded = [item for part in parts for item in part.items()]
         data = session.value(
-            "SELECT pg_catalog.array_send(@._moments_from_client($1, $2::text[], $3::integer[], $4))",
+            "SELECT pg_catalog.array_send(@._moments_from_client($1, $2::pg_catalog.text[], $3::integer[], $4))",
             self._plan,
             [key for key, _ in folded],
             [len(moments.anchor) for _, moments in folded],

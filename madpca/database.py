@@ -165,7 +165,9 @@ class Database:
         """Store the model in a document from `Model.to_json`, under its own name or as `model`."""
         text = document if isinstance(document, str) else json.dumps(document)
         with self._session("Importing", to_delete=replace) as session:
-            name = session.value("SELECT @.import_model($1::text::jsonb, $2, $3)", text, model, replace)
+            name = session.value(
+                "SELECT @.import_model($1::pg_catalog.text::pg_catalog.jsonb, $2, $3)", text, model, replace
+            )
             return Model(self, Fits.read(session, name))
 
 

@@ -12,7 +12,7 @@ from madpca.errors import Error, InputError
 from madpca.fits import Fit, Fits
 from madpca.results import Rows
 from madpca.session import Floats
-from madpca.text import cell
+from madpca.text import cell, counted
 
 _MOST_IN_REPR = 10
 
@@ -178,7 +178,7 @@ class Fitted:
         if len(fits.groups) > 1:
             by = cell(", ".join(fits.options["group_by"]))
             return f"<{title}: {', '.join([f'{len(fits.groups)} groups by {by}', rows, *flags])}>"
-        shape = f"{self.n_components_} components of {self.n_features_in_} features"
+        shape = f"{counted(self.n_components_, 'component')} of {counted(self.n_features_in_, 'feature')}"
         flags += [f"group {cell(self._fit.key)}"] if self._fit.key else []
         ratios = self.explained_variance_ratio_
         lines = zip(
@@ -200,6 +200,8 @@ def _numbers(x: Any, columns: list[str], is_array: bool) -> Floats:
             series = [narwhals.from_native(x[name], series_only=True) for name in columns]
             if is_array:
                 x = series[0].to_list()
+            elif texts := [column.name for column in series if column.dtype == narwhals.String]:
+                raise InputError(f"column {texts[0]!r} of the data frame is text, not a number")
             else:
                 x = np.column_stack([column.cast(narwhals.Float64).to_numpy() for column in series])
         values = np.asarray(x, dtype=np.float64)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from madpca.sources import Output, Source
 
 # So that SQL reads a list of names as it reads every other option.
-_KEEP = "(SELECT keep FROM pg_catalog.jsonb_to_record($4) AS o(keep text[]))"
+_KEEP = "(SELECT keep FROM pg_catalog.jsonb_to_record($4) AS o(keep pg_catalog.text[]))"
 
 
 class Model(Fitted):
@@ -84,7 +84,7 @@ class Model(Fitted):
             as_relation(session, source) as relation,
         ):
             written: int | None = session.value(
-                f"SELECT @.apply($1, $2, $3, {_KEEP}, $5::integer, $6, $7, $8::float8, $9, $10)",
+                f"SELECT @.apply($1, $2, $3, {_KEEP}, $5::integer, $6, $7, $8::pg_catalog.float8, $9, $10)",
                 *(self._stored_name, relation, relation_name(output), to_json({"keep": keep})),
                 *(n_components, layout, diagnostics, alpha, as_view, replace),
             )
@@ -129,14 +129,14 @@ class Model(Fitted):
         """One row's scores, computed by the server from the stored model."""
         with self.database._session("Projecting") as session:
             scores: list[float] | None = session.value(
-                "SELECT @.project($1, $2::float8[], $3)", *self._row(x, group_key)
+                "SELECT @.project($1, $2::pg_catalog.float8[], $3)", *self._row(x, group_key)
             )
         return scores
 
     def explain_outlier(self, x: list[float | None], group_key: Mapping[str, object] | None = None) -> Rows:
         """Each feature's share of one row's reconstruction error and T², the largest first."""
         return self.database._select(
-            "SELECT * FROM @.explain_outlier($1, $2::float8[], $3)", *self._row(x, group_key)
+            "SELECT * FROM @.explain_outlier($1, $2::pg_catalog.float8[], $3)", *self._row(x, group_key)
         )
 
     def _row(self, x: list[float | None], group_key: Mapping[str, object] | None) -> tuple[object, ...]:
@@ -162,7 +162,7 @@ class Model(Fitted):
         groups = self._fits.groups
         return self.database._select(
             f"SELECT {'group_key, ' if groups[0].key else ''}{columns} FROM @.{relation}"
-            f" WHERE model = $1 AND ($2::jsonb IS NULL OR group_key = $2) ORDER BY group_key, {order}",
+            f" WHERE model = $1 AND ($2::pg_catalog.jsonb IS NULL OR group_key = $2) ORDER BY group_key, {order}",
             self._stored_name,
             groups[0].key_json if len(groups) == 1 else None,
         )
@@ -176,7 +176,7 @@ class Model(Fitted):
     def to_json(self) -> str:
         """The stored model as one JSON document, for `Database.import_model`."""
         with self.database._session("Exporting") as session:
-            return str(session.value("SELECT @.export_model($1)::text", self._stored_name))
+            return str(session.value("SELECT @.export_model($1)::pg_catalog.text", self._stored_name))
 
 
 def _json_value(value: Any) -> object:

@@ -51,6 +51,17 @@ def _kernel_loader(match: re.Match[str]) -> str:
     )
 
 
+def _with_signatures(sql: str) -> str:
+    """Completes each COMMENT ON FUNCTION: during an upgrade an old overload makes the bare name ambiguous."""
+
+    def complete(comment: re.Match[str]) -> str:
+        start = sql.rindex(f"FUNCTION {comment[1]}(", 0, comment.start())
+        signature = re.split(r"\s+(?:RETURNS|LANGUAGE)\b", sql[start:], maxsplit=1)[0]
+        return f"COMMENT ON {re.sub(r' DEFAULT [^,)]+', '', signature)} IS"
+
+    return re.sub(r"COMMENT ON FUNCTION (@extschema@\.\w+) IS", complete, sql)
+
+
 @cache
 def _parts() -> tuple[dict[str, str], str, str]:
     """The migrations by name, the routines, and the PL/Python functions."""
@@ -58,7 +69,7 @@ def _parts() -> tuple[dict[str, str], str, str]:
         path.stem: path.read_text(encoding="utf-8") for path in sorted(_ROOT.glob("migrations/*.sql"))
     }
     numpy = re.sub(r"@load (\w+)@", _kernel_loader, _read("install/numpy"))
-    routines = _concatenate(_ROOT / "sql")
+    routines = _with_signatures(_concatenate(_ROOT / "sql"))
     routines = routines.replace("@version@", VERSION).replace("@numpy_checksum@", _digest(numpy))
     return migrations, routines, numpy.replace("@numpy_checksum@", _digest(numpy))
 

@@ -40,10 +40,15 @@ BEGIN
     RETURN ARRAY(SELECT coalesce('''' || x::text || '''', 'NULL') || '::double precision' FROM unnest(numbers) AS x);
 END $$;
 
+-- Qualified even when built in, because a temporary table of the same name would hide it.
+CREATE OR REPLACE FUNCTION @extschema@._type_name(type oid) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (SELECT typnamespace::regnamespace::text || '.' || quote_ident(typname::text) FROM pg_type WHERE oid = type);
+
 CREATE OR REPLACE FUNCTION @extschema@._literal(value anyelement) RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
-    RETURN format('%L::%s', value, pg_typeof(value));
+    RETURN format('%L::%s', value, @extschema@._type_name(pg_typeof(value)));
 END $$;
 
 -- Rounds to a multiple of 2^-537, the smallest number whose square does not underflow.

@@ -12,7 +12,10 @@ DECLARE
 
     caller_path CONSTANT text := pg_catalog.current_setting('search_path');
     caller_role CONSTANT text := pg_catalog.current_setting('role');
-    caller_checks CONSTANT text := pg_catalog.current_setting('check_function_bodies');
+    -- The scripts are parsed, and the objects' names recorded, the same way in every session.
+    needed_settings CONSTANT text[] := ARRAY[
+        ['check_function_bodies', 'off'], ['quote_all_identifiers', 'off'], ['standard_conforming_strings', 'on']];
+    caller_settings text[];
     is_superuser CONSTANT boolean := pg_catalog.current_setting('is_superuser');
     found_schemas text[];
     quoted text;
@@ -26,7 +29,10 @@ DECLARE
     with_numpy boolean := false;
 BEGIN
     PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
-    PERFORM set_config('check_function_bodies', 'off', true);
+    FOR i IN 1 .. array_length(needed_settings, 1) LOOP
+        caller_settings[i] := current_setting(needed_settings[i][1]);
+        PERFORM set_config(needed_settings[i][1], needed_settings[i][2], true);
+    END LOOP;
     IF current_setting('server_version_num')::integer < 140000 THEN
         RAISE feature_not_supported USING MESSAGE = format(
             'madpca needs PostgreSQL 14 or later, not %s', current_setting('server_version'));
@@ -123,6 +129,17 @@ BEGIN
             CONTINUE WHEN object NOT LIKE 'TYPE %';
             EXECUTE format('DROP %s CASCADE', regexp_replace(object, '^TYPE', 'TYPE IF EXISTS'));
         END LOOP;
+        -- So are the other private functions, whose arguments may have changed, unless a view needs them.
+        FOR object IN
+            SELECT oid::regprocedure::text FROM pg_proc
+            WHERE starts_with(proname, '_') AND 'ROUTINE ' || oid::regprocedure = ANY (installed.objects) ORDER BY oid DESC
+        LOOP
+            BEGIN
+                EXECUTE 'DROP ROUTINE ' || object;
+            EXCEPTION WHEN dependent_objects_still_exist THEN
+                NULL;
+            END;
+        END LOOP;
 
         -- This block is a subtransaction, so its id marks exactly the objects that the script makes.
         BEGIN
@@ -157,7 +174,7 @@ BEGIN
         EXECUTE replace(numpy_script, '@extschema@', quoted);
     END IF;
     EXECUTE format('SELECT %I._report_installation()', target);
-    PERFORM set_config('check_function_bodies', caller_checks, true);
+    PERFORM set_config(needed_settings[i][1], caller_settings[i], true) FROM generate_subscripts(caller_settings, 1) AS i;
     PERFORM set_config('search_path', caller_path, true);
 END
 $install$;

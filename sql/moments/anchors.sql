@@ -53,6 +53,9 @@ BEGIN
         IF unit IS NOT NULL AND norm > 0 THEN
             unit[j] := @extschema@._unit_near(norm / sqrt(m.rows_used));
             is_poor := is_poor OR unit[j] / used_units[j] NOT BETWEEN 1 / 4.0 AND 64;
+        ELSIF unit[j] > 1 AND abs(center[j]) < 1e-140 * unit[j] THEN  -- the unit may have hidden tiny values
+            unit[j] := 1;
+            is_poor := true;
         END IF;
     END LOOP;
     better := ROW(m.group_key, center, unit);
@@ -88,7 +91,7 @@ DECLARE
     known CONSTANT record := @extschema@._lookup_sql(source, means, 'r');
     present CONSTANT text[] := @extschema@._each('nullif(%s, ''NaN'')', @extschema@._terms(source));
     corrections CONSTANT text[] := @extschema@._each(
-        CASE WHEN (source.weight).name IS NULL THEN 'pg_catalog.sum(%1$s - %2$s) / pg_catalog.count(%1$s)'
+        CASE WHEN (source.weight).name IS NULL THEN 'pg_catalog.sum(%1$s - %2$s) / pg_catalog.count(%1$s)::double precision'
              ELSE 'pg_catalog.sum((%1$s - %2$s) * nullif(r.w, ''NaN''))
                    / pg_catalog.sum(nullif(r.w, ''NaN'')) FILTER (WHERE %1$s IS NOT NULL)' END, present, known.centers);
     query CONSTANT text := format('SELECT %s, %s, ARRAY[%s] FROM %s r %s %s',

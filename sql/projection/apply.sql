@@ -75,8 +75,7 @@ CREATE OR REPLACE FUNCTION @extschema@._scores_query(
     OUT query text, OUT settled jsonb)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    asked CONSTANT record := (SELECT o FROM jsonb_to_record(given)
-        AS o(keep text[], n_components integer, layout text, diagnostics boolean, alpha float8));
+    asked CONSTANT @extschema@._apply_options := jsonb_populate_record(NULL::@extschema@._apply_options, given);
     source CONSTANT @extschema@._source := @extschema@._source_for(
         model, relation, caller_path, model.columns, model.is_array);
     limits_sql CONSTANT text := CASE WHEN asked.diagnostics
@@ -92,7 +91,7 @@ BEGIN
     IF asked.diagnostics THEN
         outputs := outputs || @extschema@._diagnostic_columns(m, p, limits_sql, fits[1]);
     END IF;
-    kept := @extschema@._kept_columns(source, kept, ARRAY(SELECT substring(o FROM '\w+$') FROM unnest(outputs) AS o));
+    kept := @extschema@._kept_columns(source, kept, ARRAY(SELECT substring(o FROM '[a-z0-9_]+$') FROM unnest(outputs) AS o));
     query := format('SELECT %s FROM %s', @extschema@._commas(@extschema@._each('r.c%4$s AS %1$I', kept) || outputs), p.from_sql);
     settled := given || jsonb_build_object('keep', kept, 'layout', layout);
 END $$;

@@ -113,11 +113,11 @@ DECLARE
     error_sql CONSTANT text := @extschema@._sum_sql(@extschema@._each('%1$s * %1$s', p.residuals));
     -- A component with no variance adds nothing to T2.
     t2_sql CONSTANT text := @extschema@._sum_sql(@extschema@._each(
-        'coalesce(%1$s * %1$s, 0)', @extschema@._each(@extschema@._flush_sql('%s / nullif(%s, 0)'), p.scores, m.std_devs)));
+        'coalesce(%1$s * %1$s, 0)', @extschema@._each(@extschema@._flush_sql('%s / nullif(%s, ''0'')'), p.scores, m.std_devs)));
     limits text[] := '{r.limits[1], r.limits[2]}';
 BEGIN
     IF m.join_sql = '' THEN
-        EXECUTE format('SELECT @extschema@._floats_sql(coalesce(%s, ''{NULL, NULL}'')) FROM (SELECT $1.*) f', limits_sql)
+        EXECUTE format('SELECT @extschema@._floats_sql(coalesce(%s, ARRAY[NULL, NULL]::float8[])) FROM (SELECT $1.*) f', limits_sql)
         INTO limits USING fit;
     END IF;
     RETURN @extschema@._each('CASE WHEN r.ok THEN %s END AS %s',

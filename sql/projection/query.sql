@@ -52,7 +52,7 @@ BEGIN
             format('ARRAY(SELECT pg_catalog.sqrt(e) FROM pg_catalog.unnest(f.eigenvalues[:least(f.n_components, %s)]) e)
                     AS std_devs', m.k)] || extras, fits_sql || ' f')),
         @extschema@._same_group_sql(source, 'r', 'm'));
-    m.carried := '{width, k, components, std_devs}'::text[] || ARRAY(SELECT substring(e FROM '\w+$') FROM unnest(extras) e);
+    m.carried := '{width, k, components, std_devs}'::text[] || ARRAY(SELECT substring(e FROM '[a-z0-9_]+$') FROM unnest(extras) e);
     m.means := @extschema@._numbered('m.mean[#]', m.width);
     m.centers := @extschema@._numbered(
         CASE WHEN is_centered THEN ' - coalesce(m.mean[#], 0) - coalesce(m.mean_residual[#], 0)' ELSE '' END, m.width);
@@ -96,7 +96,7 @@ BEGIN
         expressions := ARRAY[format('ARRAY[%s]', @extschema@._commas(expressions))];
     END IF;
     from_sql := @extschema@._fenced(passed || @extschema@._each('%s AS %s', expressions, names), from_sql) || ' r';
-    passed := ARRAY(SELECT 'r.' || substring(item FROM '\w+$') FROM unnest(passed) AS item) || @extschema@._each('r.%s', names);
+    passed := ARRAY(SELECT 'r.' || substring(item FROM '[a-z0-9_]+$') FROM unnest(passed) AS item) || @extschema@._each('r.%s', names);
     terms := @extschema@._numbered('r.' || name || CASE WHEN m.as_arrays THEN '[#]' ELSE '#' END, count);
 END $$;
 

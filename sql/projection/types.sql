@@ -1,3 +1,7 @@
+CREATE TYPE @extschema@._apply_options AS (
+    keep text[], n_components integer, layout text, diagnostics boolean, alpha float8
+);
+
 -- How generated SQL reaches a model's numbers: as constants, or through a join with its groups, as m.
 CREATE TYPE @extschema@._model_sql AS (
     width       integer,     -- the most of any group

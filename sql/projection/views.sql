@@ -33,7 +33,7 @@ BEGIN
     JOIN pg_depend d ON d.refclassid = f.tableoid AND d.refobjid = f.oid
     JOIN pg_rewrite r ON d.classid = r.tableoid AND d.objid = r.oid,
         LATERAL (SELECT convert_from(decode(substring(
-            pg_get_viewdef(r.ev_class) FROM '_made_by_apply\(''([0-9a-f]+)''[^'']*$'), 'hex'), 'UTF8')::jsonb) AS marked(recipe)
+            pg_get_viewdef(r.ev_class) FROM '_made_by_apply"?[(]''([0-9a-f]+)''[^'']*$'), 'hex'), 'UTF8')::jsonb) AS marked(recipe)
     WHERE f.proname = '_made_by_apply' AND f.pronamespace = @extschema@._schema() AND marked.recipe ->> 'model' = name
     ORDER BY r.ev_class;
 END $$;

@@ -59,7 +59,7 @@ BEGIN
         -- json has no equality, and a JSON null cannot be told from NULL in a group key.
         c.key_type := CASE WHEN base IN ('json'::regtype, 'jsonb'::regtype) THEN 'pg_catalog.jsonb'
                            WHEN base IN ('bpchar'::regtype, 'varchar'::regtype, 'text'::regtype) THEN 'pg_catalog.text'
-                           ELSE format_type(base, -1) END;
+                           ELSE @extschema@._type_name(base) END;
         c.key_sql := CASE c.key_type WHEN 'pg_catalog.jsonb' THEN format('nullif(%s::pg_catalog.jsonb, ''null'')', reference)
                                      ELSE format('%s::%s', reference, c.key_type) END;
         IF attribute.attcollation <> 0 AND attribute.attcollation <> '"default"'::regcollation THEN

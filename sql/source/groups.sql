@@ -25,7 +25,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN format('pg_catalog.jsonb_build_object(%s)', (
         SELECT string_agg(format(
-            CASE WHEN key_type IN ('smallint', 'integer', 'bigint', 'numeric', 'boolean', 'date', 'pg_catalog.text')
+            CASE WHEN key_type ~ '^pg_catalog[.](int[248]|bool|date|text|uuid)$'
                  THEN '%L, %s.k%s' ELSE '%L, @extschema@._stable_json(%s.k%s)' END, name, alias, ordinality), ', ')
         FROM unnest(source.groups) WITH ORDINALITY));
 END $$;

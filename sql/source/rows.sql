@@ -85,7 +85,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     weight CONSTANT @extschema@._column := source.weight;
     -- A row of weight 0 stands for no copies of that row.
-    conditions CONSTANT text[] := 'true'::text || source.conditions || (weight.value_sql || ' IS DISTINCT FROM 0');
+    conditions CONSTANT text[] := 'true'::text || source.conditions || (weight.value_sql || ' IS DISTINCT FROM ''0''');
     from_sql CONSTANT text := format('%s t WHERE %s', source.from_sql, array_to_string(conditions, ' AND '));
     others text[] := ARRAY(SELECT format('%s AS k%s', key_sql, ordinality) FROM unnest(source.groups) WITH ORDINALITY);
     passed text[] := @extschema@._keys(source, 'r');
@@ -94,7 +94,7 @@ DECLARE
 BEGIN
     IF weight.name IS NOT NULL THEN
         others := others || format(
-            'CASE WHEN %1$s < 0 THEN @extschema@._refuse_weight(%1$s, %2$L) ELSE %1$s END AS w',
+            'CASE WHEN %1$s < ''0'' THEN @extschema@._refuse_weight(%1$s, %2$L) ELSE %1$s END AS w',
             weight.value_sql, weight.name);
         passed := passed || 'r.w'::text;
     END IF;
