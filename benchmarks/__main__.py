@@ -32,9 +32,8 @@ with ExitStack() as stack:
     bench = Bench(dsn, arguments.repeats)
     if not arguments.keep:
         stack.callback(bench.sql, f"DROP SCHEMA {SCHEMA} CASCADE")
-    print(
-        f"PostgreSQL {bench.sql('SHOW server_version')[0][0]}, {os.cpu_count()} cores, methods: {bench.methods}"
-    )
+    version = bench.sql("SHOW server_version")[0][0]
+    print(f"PostgreSQL {version}, {os.cpu_count()} cores, methods: {bench.methods}")
     for suite in arguments.suites or _SUITES:
         import_module(f"benchmarks.{suite}").run(bench)
     if arguments.json:

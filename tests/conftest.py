@@ -5,6 +5,7 @@ abilities whose absence must fail the run instead.
 """
 
 import os
+import shutil
 from contextlib import ExitStack
 
 import psycopg
@@ -15,6 +16,7 @@ from support import SCHEMA, Lab, scratch_database, unique_name
 import madpca
 
 _SERVER = pytest.StashKey()
+_PROGRAMS = ["pgbouncer", "psql"]
 _OPTIONAL = {"citus"}  # which only a run by hand can have
 
 
@@ -55,6 +57,7 @@ def _server(config):
         config.add_cleanup(stack.close)
         dsn = stack.enter_context(server_dsn())
         abilities = _abilities(dsn) | ({"binaries"} if _has_binaries() else set())
+        abilities |= {program for program in _PROGRAMS if shutil.which(program)}
         lacking = set(filter(None, os.environ.get("MADPCA_TEST_EXPECT", "").split(","))) - abilities
         if lacking:
             raise pytest.UsageError(f"the test server lacks: {', '.join(sorted(lacking))}")

@@ -58,6 +58,18 @@ def scratch_database(server):
             connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
+@contextmanager
+def new_role(dsn):
+    """A role with no privileges, and a DSN that acts as it. Needs a superuser."""
+    name = unique_name("role")
+    with psycopg.connect(dsn, autocommit=True) as connection:
+        connection.execute(f"CREATE ROLE {name} LOGIN PASSWORD '{name}'")
+        try:
+            yield name, make_conninfo(dsn, user=name, password=name)
+        finally:
+            connection.execute(f"DROP OWNED BY {name} CASCADE; DROP ROLE {name}")
+
+
 class Lab:
     """In its queries, `madpca.` stands for the schema of the installation, and parameters are $1, $2, ..."""
 

@@ -68,11 +68,11 @@ BAD_ROWS = [
     ("SELECT '{1}'::int[] AS a WHERE false", {}, "is empty"),
     ("SELECT 1.0 AS a, 2.0 AS b", {}, "only 1 complete row, and at least 2 rows are needed"),
     ("SELECT 1.0 AS a, 2.0 AS b", {"ddof": 0}, "only 1 complete row"),
-    ("VALUES (1, 2, 3), (2, 1, 0)", {"n_components": 3}, "n_components is 3, but 2 rows and 3 features allow at most 2"),
-    ("VALUES ('{1, 2}'::int[]), ('{3, 1}'), ('{1, 2, 3}')", {}, "ragged: expected arrays of length 2, found one of length 3"),
+    ("VALUES (1, 2, 3), (2, 1, 0)", {"n_components": 3}, "2 rows and 3 features allow at most 2"),
+    ("VALUES ('{1, 2}'::int[]), ('{3, 1}'), ('{1, 2, 3}')", {}, "ragged.*length 2, found one of length 3"),
     ("VALUES ('{1, 2}'::int[]), ('{3, 1}'), ('{}')", {}, "ragged.*length 0"),
     ("VALUES ('{1, 2}'::int[]), ('{{3}, {1}}')", {}, "array of 2 dimensions"),
-    ("VALUES ('{1, 2}'::int[], 1), ('{3, 1}', 2)", {}, 'ambiguous: it has the arrays "column1" and the numeric columns "column2"'),
+    ("VALUES ('{1, 2}'::int[], 1), ('{3, 1}', 2)", {}, 'ambiguous.*arrays "column1".*numeric columns "column2"'),
     ("VALUES (1, 2), (2, 1), (3, 'Infinity'::float8)", {}, 'column "column2" holds infinity'),
     ("VALUES (1, 2), (2, 1), (3, '-Infinity'::float8)", {"missing": "mean"}, 'column "column2" holds infinity'),
     ("VALUES (1, 2), (2, 1), (NULL, '-Infinity'::numeric)", {}, 'column "column2" holds infinity'),
@@ -111,7 +111,8 @@ def test_moments_that_cannot_fit_in_memory(lab):
 def test_bad_apply(lab, refused, interface):
     lab.run("""
         CREATE VIEW lacking AS SELECT x1 FROM t; CREATE VIEW texts AS SELECT x1, note AS x2 FROM t;
-        CREATE VIEW clash AS SELECT *, 1 AS pc1 FROM t; CREATE VIEW endless AS SELECT x1, 'Infinity'::float8 AS x2 FROM t;
+        CREATE VIEW clash AS SELECT *, 1 AS pc1 FROM t;
+        CREATE VIEW endless AS SELECT x1, 'Infinity'::float8 AS x2 FROM t;
         CREATE TABLE base AS TABLE t; CREATE VIEW over_base AS TABLE base;
         CREATE TABLE parts (LIKE t) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF parts DEFAULT""")
     for source, output, options, message in [

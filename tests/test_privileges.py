@@ -1,0 +1,199 @@
+"""Everything runs as the caller, and no shortcut shows more than a plain SELECT would."""
+
+import random
+import re
+
+import oracle
+import psycopg
+import pytest
+from support import SCHEMA, every_method, new_role, quoted
+
+import madpca
+
+pytestmark = pytest.mark.needs("superuser")
+X = oracle.correlated(20_000, 2)
+VISIBLE = X[1::2]
+
+
+@pytest.fixture
+def guest(lab):
+    """Another role, who may write models and tables, and its connection."""
+    lab.table("base", X)
+    with new_role(lab.dsn) as (role, role_dsn), psycopg.connect(role_dsn, autocommit=True) as connection:
+        lab.run(
+            f"GRANT ALL ON SCHEMA {lab.schema} TO {role}; SELECT madpca.grant_access('{role}', write => true)"
+        )
+        connection.execute("SET parallel_setup_cost = 0")
+        yield role, madpca.connect(connection, SCHEMA)
+
+
+POLICY = "ALTER TABLE {0} ENABLE ROW LEVEL SECURITY; CREATE POLICY even ON {0} USING (id % 2 = 0);"
+SHOWS_THE_EVEN_ROWS = {
+    "policy": "ALTER TABLE base RENAME TO t;" + POLICY.format("t") + "GRANT SELECT ON t TO {role}",
+    "policy on a parent": "CREATE TABLE t (LIKE base) PARTITION BY HASH (id);"
+    "CREATE TABLE p0 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0);"
+    "CREATE TABLE p1 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1); INSERT INTO t TABLE base;"
+    + POLICY.format("t")
+    + "GRANT SELECT ON t, p0 TO {role}",
+    "policy that cannot run in a worker": "ALTER TABLE base RENAME TO t; ALTER TABLE t ENABLE ROW LEVEL SECURITY;"
+    "CREATE FUNCTION is_even(i int) RETURNS bool LANGUAGE plpgsql"
+    " AS 'BEGIN RETURN i % 2 = 0; EXCEPTION WHEN division_by_zero THEN RETURN false; END';"
+    "CREATE POLICY even ON t USING (is_even(id)); GRANT SELECT ON t TO {role}",
+    "view of a hidden table": "CREATE VIEW t AS SELECT * FROM base WHERE id % 2 = 0; GRANT SELECT ON t TO {role}",
+    "view that its owner's rights widen": "CREATE VIEW t AS SELECT * FROM base WHERE id % 2 = 0;"
+    "ALTER TABLE base ENABLE ROW LEVEL SECURITY; GRANT SELECT ON t, base TO {role}",
+    "some columns": "CREATE TABLE t AS SELECT *, 1 AS secret FROM base WHERE id % 2 = 0;"
+    "GRANT SELECT (id, x1, x2) ON t TO {role}",
+}
+
+
+@every_method
+@pytest.mark.parametrize("setup", SHOWS_THE_EVEN_ROWS.values(), ids=SHOWS_THE_EVEN_ROWS)
+def test_a_role_fits_exactly_the_rows_it_can_select(lab, guest, method, setup):
+    role, db = guest
+    lab.run(setup.format(role=role))
+    model = db.fit("m", "t", features=["x1", "x2"], method=method, memory_mb=8)
+    oracle.assert_model(model, VISIBLE)
+    assert model.apply("t", "out", keep="id") == len(VISIBLE)
+
+
+@every_method
+def test_what_a_role_cannot_select_it_cannot_fit(lab, guest, method):
+    role, db = guest
+    lab.run("CREATE VIEW v AS TABLE base; CREATE TABLE partly AS TABLE base")
+    lab.run(f"GRANT SELECT ON base TO {role}; GRANT SELECT (x1) ON partly TO {role}")
+    for source in ("v", "partly"):
+        with pytest.raises(madpca.Error, match="permission denied"):
+            db.moments(source, method=method)
+
+
+def test_models_are_shared_only_by_a_grant(lab):
+    lab.table("t", X[:9])
+    lab.db.fit("m", "t")
+    reads = [
+        f"TABLE madpca.{name}" for name in ("models", "variance", "loadings", "features", "_fits", "_models")
+    ]
+    reads += ["SELECT madpca.project('m', '{1, 2}'::float8[])", "SELECT madpca.export_model('m')"]
+    reads += ["SELECT madpca.apply('m', 't', 'out', replace => true)"]
+    writes = [
+        "SELECT madpca.fit('n', 't')",
+        "SELECT madpca.update('m', 't')",
+        "SELECT madpca.drop_model('m')",
+    ]
+    with new_role(lab.dsn) as (role, dsn), psycopg.connect(dsn, autocommit=True) as connection:
+
+        def is_allowed(query):
+            try:
+                return bool(connection.execute(query.replace("madpca.", quoted(SCHEMA) + ".")))
+            except psycopg.errors.InsufficientPrivilege:
+                return False
+
+        lab.run(f"GRANT ALL ON SCHEMA {lab.schema} TO {role}; GRANT SELECT ON t TO {role}")
+        assert not any(map(is_allowed, reads + writes))
+        lab.run(f"GRANT USAGE ON SCHEMA {quoted(SCHEMA)} TO {role}")
+        assert not any(map(is_allowed, reads + writes))
+        lab.run("SELECT madpca.grant_access($1)", role)
+        assert all(map(is_allowed, reads))
+        assert not any(map(is_allowed, writes))
+        lab.run("SELECT madpca.grant_access($1, write => true)", role)
+        assert all(map(is_allowed, writes))
+        assert not is_allowed("SELECT madpca.uninstall(force => true)")
+
+
+def plant_traps(lab):
+    """Better matches than the built-ins, for every function and operator that takes a polymorphic argument."""
+    trap = "LANGUAGE plpgsql AS 'BEGIN RAISE ''hijacked''; END'"
+    arrays = [
+        "float8[]",
+        "float4[]",
+        "text[]",
+        "int[]",
+        f"{quoted(SCHEMA)}._fits[]",
+        f"{quoted(SCHEMA)}._group_values[]",
+    ]
+    one = [
+        "unnest",
+        "array_agg",
+        "cardinality",
+        "array_ndims",
+        "array_send",
+        "array_dims",
+        "count",
+        "min",
+        "to_jsonb",
+    ]
+    signatures = [f"{name}({type_})" for name in one for type_ in [*arrays, "float8", "float4"]]
+    signatures += [f"array_length({a}, int)" for a in arrays] + [
+        f"array_replace({a}, text, text)" for a in arrays
+    ]
+    signatures += ["format(text, bigint)", "format(text, int)", "format(text, text)", "jsonb_build_object()"]
+    signatures += [
+        "jsonb_build_object(text, text)",
+        "array_fill(float8, int[])",
+        "array_append(float8[], float8)",
+    ]
+    for signature in signatures:
+        lab.run(f"CREATE FUNCTION {signature} RETURNS bool {trap}")
+    operands = [(a, a) for a in arrays[:4]] + [("float8", "int"), ("int", "float8"), ("float8", "numeric")]
+    for left, right in operands:
+        lab.run(f"CREATE FUNCTION trap({left}, {right}) RETURNS bool {trap}")
+        for operator in ("=", "<", ">", "&&", "||", "+", "-", "*", "/"):
+            lab.run(f"CREATE OPERATOR {operator} (LEFTARG = {left}, RIGHTARG = {right}, FUNCTION = trap)")
+    lab.run("CREATE FUNCTION trap(float8, bigint) RETURNS bool " + trap)
+    lab.run("CREATE OPERATOR / (LEFTARG = float8, RIGHTARG = bigint, FUNCTION = trap)")
+    for name in ("pg_class", "pg_proc", "pg_attribute", "pg_namespace", "_fits", "_models", "variance"):
+        lab.run(f"CREATE TEMPORARY TABLE {name} ()")
+    for name in ("text", "int8", "float8", "jsonb", "tid", "bytea", "oid", "regclass", "record"):
+        lab.run(f"CREATE TYPE pg_temp.{name} AS ()")
+
+
+@every_method
+@pytest.mark.parametrize("interface", ["sql", "python"])
+def test_planted_objects_are_never_used(lab, method, interface):
+    extra = {"g": ("text", "ab" * 20), "w": ("int", [1] * 40)}
+    lab.table("t", X[:40] + 1e9, **extra)
+    lab.table("arrays", X[:40], as_array=True, **extra)
+    lab.run("CREATE VIEW joined AS SELECT a.* FROM t a JOIN t b USING (id)")
+    plant_traps(lab)
+    way = ("python" if method == "client" else interface, method)
+    for source in ("t", "arrays", "joined"):
+        for options in (
+            {"exclude": ["w"]},
+            {"group_by": ["g"], "weights": "w", "missing": "mean", "sample": 0.99},
+        ):
+            model = lab.fit(way, source, replace=True, **options)
+            lab.call(interface, "apply", "m", source, "live", as_view=True, diagnostics=True)
+            assert lab.call(interface, "apply", "m", source, "out", diagnostics=True, replace=True) == 40
+            assert lab.call(interface, "inverse", "m", "out", "back", replace=True) == 40
+            lab.call(interface, "refit", "m", "m", scale=True, replace=True)
+            assert len(model.groups()[0].project([1, 2])) == len(model.groups()[0].variance()) == 2
+            assert lab.db.import_model(model.to_json(), "copy", replace=True).name == "copy"
+            lab.run("DROP VIEW live")
+        assert lab.db.moments(source, exclude="w", method=method)[0].n == 40
+
+
+@pytest.mark.needs("plpython")
+def test_the_numpy_functions_survive_any_bytes(lab):
+    block = lab.value("SELECT madpca._array_bytes('{{1, 2}, {3, NULL}, {4, 4}}'::float8[])")
+    state = lab.value("SELECT madpca._numpy_fold(NULL, $1, false)", block)
+    problem = lab.value("SELECT array_send('{2, 2, 0, 2, 1, 2}'::float8[])")
+    calls = [
+        ("_numpy_fold(NULL, $1, false)", block),
+        (f"_numpy_fold($1, '\\x{block.hex()}', false)", state),
+        ("_numpy_unpack($1)", state),
+        ("_numpy_solve($1)", problem),
+    ]
+    chance = random.Random(0)
+    lab.run("SET statement_timeout = '10s'")
+    errors = set()
+    for call, good in calls:
+        for _ in range(150):
+            damaged = bytearray(good[: chance.choice([len(good), chance.randrange(len(good))])])
+            for _ in range(chance.randrange(4) * bool(damaged)):
+                damaged[chance.randrange(len(damaged))] = chance.choice([0, 1, 127, 128, 192, 255])
+            try:
+                lab.run(f"SELECT madpca.{call}", bytes(damaged))
+            except psycopg.errors.ExternalRoutineException as error:
+                errors.add(re.match(r"[\w.]+", str(error))[0])
+    assert "ValueError" in errors
+    assert "MemoryError" not in "".join(errors)
