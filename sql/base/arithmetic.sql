@@ -24,6 +24,21 @@ CREATE OR REPLACE FUNCTION @extschema@._triangle(i integer, j integer) RETURNS i
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN i * (i - 1) / 2 + j;
 
+-- numbers[after + 1 : after + count]. In PL/pgSQL that slice would first copy the whole array.
+CREATE OR REPLACE FUNCTION @extschema@._part(numbers float8[], after integer, count integer) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    part float8[] := '{}';
+BEGIN
+    IF cardinality(numbers) < 100 * count THEN  -- copying is that much faster than a loop
+        RETURN numbers[after + 1 : after + count];
+    END IF;
+    FOR i IN 1 .. count LOOP
+        part[i] := numbers[after + i];
+    END LOOP;
+    RETURN part;
+END $$;
+
 -- What a + b loses to rounding (Knuth's two-sum).
 CREATE OR REPLACE FUNCTION @extschema@._rounding_of_sum(a float8, b float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE

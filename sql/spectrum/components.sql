@@ -83,7 +83,7 @@ BEGIN
     -- The rounding of large features can exceed a real eigenvalue of small ones, so zeros go to the back.
     FOR i IN 1 .. count LOOP
         IF eigenvalues[i] > @extschema@._over(total, 1e8) OR NOT @extschema@._is_rounding(
-            eigenvalues[i], vectors[(i - 1) * width + 1 : i * width], scaling, total)
+            eigenvalues[i], @extschema@._part(vectors, (i - 1) * width, width), scaling, total)
         THEN
             real_ones := real_ones || i;
             spectrum := spectrum || eigenvalues[i];
@@ -102,7 +102,7 @@ BEGIN
     real_ones := real_ones || zero_ones;
     FOR k IN 1 .. fit.n_components LOOP
         c := real_ones[k];
-        vector := vectors[(c - 1) * width + 1 : c * width];
+        vector := @extschema@._part(vectors, (c - 1) * width, width);
         sign := @extschema@._sign_of(vector);
         FOR j IN 1 .. width LOOP
             components[k][j] := @extschema@._flush(sign * vector[j]);
@@ -152,7 +152,7 @@ BEGIN
             width := cardinality(m.anchor);
             widest := greatest(widest, width);
             fit := @extschema@._make_fit(m, options,
-                flat[at + 1 : at + width], flat[at + width + 1 : at + width * (1 + flat[at]::integer)]);
+                @extschema@._part(flat, at, width), @extschema@._part(flat, at + width, width * flat[at]::integer));
             at := at + 1 + width * (1 + flat[at]::integer);
             reason := CASE WHEN fit.n_components = 0 THEN 'it has no variance to whiten' END;
         ELSE

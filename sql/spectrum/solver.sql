@@ -230,7 +230,7 @@ BEGIN
     END IF;
     FOREACH row_p IN ARRAY @extschema@._descending(d) LOOP
         eigenvalues := eigenvalues || d[row_p];
-        vectors := vectors || v[(row_p - 1) * n + 1 : row_p * n];
+        vectors := vectors || @extschema@._part(v, (row_p - 1) * n, n);
     END LOOP;
 END $$;
 
@@ -301,7 +301,7 @@ DECLARE
 BEGIN
     WHILE first <= cardinality(problems) LOOP
         last := first + 2 + @extschema@._triangle(problems[first]::integer, problems[first]::integer);
-        FOREACH entry IN ARRAY @extschema@._solve_one(problems[first : last]) LOOP
+        FOREACH entry IN ARRAY @extschema@._solve_one(@extschema@._part(problems, first - 1, last - first + 1)) LOOP
             solutions := solutions || entry;
         END LOOP;
         first := last + 1;
