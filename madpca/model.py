@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from datetime import date, datetime, time, timezone
 from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,15 +18,18 @@ from madpca.errors import InputError, NotFoundError
 from madpca.fits import Fits
 from madpca.fitted import Fitted
 from madpca.options import ComponentOptions, Layout, Names, ScanOptions, check_names
+from madpca.report.figures import Figures
 from madpca.results import Rows
 from madpca.session import to_json
 from madpca.sources import as_relation, is_select, relation_name
 
 if TYPE_CHECKING:
+    import altair
     import sqlalchemy
     from typing_extensions import Unpack
 
     from madpca.database import Database
+    from madpca.report.preview import PreviewOptions
     from madpca.sources import Output, Source
 
 # So that SQL reads a list of names as it reads every other option.
@@ -177,6 +181,63 @@ class Model(Fitted):
         """The stored model as one JSON document, for `Database.import_model`."""
         with self.database._session("Exporting") as session:
             return str(session.value("SELECT @.export_model($1)::pg_catalog.text", self._stored_name))
+
+    def report(
+        self,
+        path: str | Path,
+        source: Source | None = None,
+        *,
+        threshold: float = 0.9,
+        n_components: int = 10,
+        n_features: int = 30,
+        **options: Unpack[PreviewOptions],
+    ) -> Path:
+        """Write one HTML page that needs no network, and return its path.
+
+        With `source` it also holds a sample of the scores and the strongest outliers, for which the options
+        are color, keep, n_points, n_outliers and alpha. Without, it holds no row of the data.
+        """
+        from madpca.report import page
+
+        groups = [Figures(group, n_components, n_features, threshold) for group in page.largest_groups(self)]
+        return page.write(Path(path), self, groups, source, options)
+
+    def plot_components(self, *, n_components: int = 10, n_features: int = 30) -> altair.LayerChart:
+        """The heat map of the loadings. Each chart shows in a notebook, and has `.save("chart.png")`."""
+        from madpca.report import charts
+
+        return charts.components(Figures(self, n_components, n_features))
+
+    def plot_variances(self) -> altair.LayerChart:
+        """The scree chart."""
+        from madpca.report import charts
+
+        return charts.variances(Figures(self))
+
+    def plot_cumulative_variance(self, threshold: float = 0.9) -> altair.LayerChart:
+        """The share of the variance by number of components, with the one that reaches `threshold` marked."""
+        from madpca.report import charts
+
+        return charts.cumulative(Figures(self, threshold=threshold))
+
+    def plot_features(self, x: int = 1, y: int | None = None) -> altair.LayerChart:
+        """The features as arrows on the components `x` and `y`, by default the first two."""
+        from madpca.report import charts
+
+        return charts.features(self, x, y)
+
+    def plot_scores(
+        self, source: Source, x: int = 1, y: int | None = None, **options: Unpack[PreviewOptions]
+    ) -> altair.LayerChart:
+        """A biplot of a sample of `source`. The options are color, keep, n_points, n_outliers and alpha."""
+        from madpca.report import charts
+
+        return charts.scores(self, source, x, y, options)
+
+    def _repr_html_(self) -> str:
+        from madpca.report import notebook
+
+        return notebook.display(self)
 
 
 def _json_value(value: Any) -> object:

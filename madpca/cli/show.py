@@ -1,15 +1,51 @@
 """The command that shows a model."""
 
-from madpca.cli.common import DEFAULT_CONNECTION, Connection, print_table
+from json import loads
+from typing import TYPE_CHECKING
+
+import madpca
+from madpca.cli.common import DEFAULT_CONNECTION, Connection
+
+if TYPE_CHECKING:
+    from madpca import Database, Model
 
 
-def show(model: str, /, *, connection: Connection = DEFAULT_CONNECTION) -> None:
-    """Print a model's variance and loadings.
+def read_model(db: "Database", name: str, group_key: str | None) -> "Model":
+    """The model, or the one group of it that `--group-key` names."""
+    if group_key is None:
+        return db.model(name)
+    try:
+        key = dict(loads(group_key))
+    except (TypeError, ValueError) as error:
+        raise madpca.InputError(f"the group key must be a JSON object, not {group_key}") from error
+    return db.model(name).group(key)
+
+
+def show(
+    model: str,
+    /,
+    *,
+    json: bool = False,
+    threshold: float = 0.9,
+    n_components: int = 6,
+    n_features: int = 12,
+    group_key: str | None = None,
+    connection: Connection = DEFAULT_CONNECTION,
+) -> None:
+    """Print a model's variance and leading loadings.
 
     Args:
         model: A stored model.
+        json: Print all of its numbers as one JSON document instead.
+        threshold: Count the components that reach this share of the variance.
+        n_components: Show the loadings of at most this many components.
+        n_features: Show at most this many features.
+        group_key: Only this group, as a JSON object.
     """
+    from madpca.report.figures import Figures
+    from madpca.report.terminal import print_json, print_model
+
     with connection.open() as db:
-        found = db.model(model)
-        print_table(found.variance(), "Variance")
-        print_table(found.loadings(), "Loadings")
+        found = read_model(db, model, group_key)
+    groups = [Figures(group, n_components, n_features, threshold) for group in found.groups()]
+    (print_json if json else print_model)(found, groups)

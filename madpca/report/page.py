@@ -1,0 +1,85 @@
+"""The report: one HTML page that holds its own scripts and data."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import vl_convert
+
+from madpca.errors import InputError
+from madpca.options import check_names
+from madpca.report import arrows, specs
+from madpca.report.figures import Figures
+from madpca.report.preview import Preview, PreviewOptions, read_preview
+from madpca.report.templates import render
+
+if TYPE_CHECKING:
+    from madpca.model import Model
+    from madpca.sources import Source
+
+_MOST_GROUPS = 1000
+# The groups share this many rows of each long table.
+_TABLE_ROWS_IN_ALL = 10_000
+
+
+def largest_groups(model: Model) -> list[Model]:
+    """Those that a page has room for, in the order of their keys."""
+    groups = model.groups()
+    largest = set(sorted(groups, key=lambda group: -group.n_samples_)[:_MOST_GROUPS])
+    return [group for group in groups if group in largest]
+
+
+@cache
+def _vega() -> str:
+    return vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
+
+
+def _specs(preview: Preview | None, narrow: bool) -> dict[str, specs.Spec]:
+    makers = (specs.components, specs.variances, specs.cumulative, arrows.features, arrows.features_on_a_line)
+    made = {make.__name__: make(narrow) for make in makers}
+    if preview:
+        for make in (arrows.biplot, arrows.scores_on_a_line):
+            made[make.__name__] = make(narrow, preview.columns, preview.coloring)
+    return made
+
+
+def _page(model: Model, groups: list[Figures], preview: Preview | None) -> str:
+    data = {
+        "specs": {"wide": _specs(preview, narrow=False), "narrow": _specs(preview, narrow=True)},
+        "groups": [
+            {
+                "axes": figures.axes(),
+                "spectrum": figures.spectrum(),
+                "loadings": figures.loadings(),
+                "points": preview.groups[i].points if preview else [],
+            }
+            for i, figures in enumerate(groups)
+        ],
+    }
+    most_rows = max(20, _TABLE_ROWS_IN_ALL // len(groups))
+    return render(
+        "page.html", model=model, groups=groups, preview=preview, most_rows=most_rows, data=data, vega=_vega()
+    )
+
+
+def write(
+    path: Path, model: Model, groups: list[Figures], source: Source | None, options: PreviewOptions
+) -> Path:
+    """The file is opened only once the whole page is ready, so a failure leaves an older report as it was."""
+    check_names(options, PreviewOptions)
+    given = [name for name, value in options.items() if value is not None]
+    if given and source is None:
+        raise InputError(f"{given[0]} needs a source", "Name the table or view whose rows to show.")
+    if path.suffix.lower() in (".png", ".svg", ".pdf"):
+        raise InputError(
+            f"a report is HTML, not {path.suffix}",
+            "For a picture, save a chart: model.plot_variances().save(...).",
+        )
+    path = path.expanduser()
+    if not path.parent.is_dir():  # before a scan that may be long
+        raise InputError(f'the folder "{path.parent}" does not exist')
+    preview = None if source is None else read_preview(model, groups, source, options)
+    path.write_text(_page(model, groups, preview), encoding="utf-8")
+    return path

@@ -1,0 +1,153 @@
+"""Rows of a source for a report. The server computes their scores; see sql/projection/preview.sql."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from madpca.errors import Error, InputError
+from madpca.fits import Fits
+from madpca.options import Names
+from madpca.report.figures import Figures, Row, check_count, counted, short
+from madpca.report.specs import PALETTE, Coloring
+from madpca.session import to_json
+from madpca.sources import as_relation
+from madpca.text import cell
+
+if TYPE_CHECKING:
+    from madpca.model import Model
+    from madpca.sources import Source
+
+_POINTS_A_GROUP, _POINTS_IN_ALL = 2000, 20_000
+_MILLISECONDS_A_WEEK = 7 * 86_400_000
+_TIMES = ("date", "timestamp without time zone", "timestamp with time zone")
+
+
+class PreviewOptions(TypedDict, total=False):
+    """What is shown of a source."""
+
+    color: str | None
+    keep: Names
+    n_points: int | None
+    n_outliers: int | None
+    alpha: float | None
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One group's rows: the sample and the strongest outliers, which come last so as to be drawn on top."""
+
+    scored: int
+    flagged: int
+    points: list[Row]
+
+    @property
+    def strongest(self) -> list[Row]:
+        return [point for point in self.points if point["strong"]]
+
+    @property
+    def extent(self) -> str:
+        sampled = sum(point["sampled"] for point in self.points)
+        rows = counted(self.scored, "row")
+        return rows if sampled == self.scored else f"A sample of {sampled:,} of {rows}"
+
+
+@dataclass(frozen=True)
+class Preview:
+    """`columns` name each point's labels. The colour, if any, is the last of them."""
+
+    source: str
+    columns: list[str]
+    coloring: Coloring | None
+    alpha: float
+    groups: list[Scored]
+
+
+def read_preview(model: Model, groups: list[Figures], source: Source, given: PreviewOptions) -> Preview:
+    options: dict[str, Any] = {
+        **{"n_points": min(_POINTS_A_GROUP, _POINTS_IN_ALL // len(groups)), "n_outliers": 10, "alpha": 0.01},
+        **{name: value for name, value in given.items() if value is not None},
+    }
+    check_count("n_points", options["n_points"])
+    check_count("n_outliers", options["n_outliers"], least=0)
+    fits = [figures.model._fit for figures in groups]
+    with model.database._session("Scoring the rows") as session, as_relation(session, source) as relation:
+        # Otherwise the points would be of one model and the arrows of another.
+        if not set(fits) <= set(Fits.read(session, model._stored_name).groups):
+            raise Error(f'model "{model.name}" has changed since it was read', "Read it again with db.model.")
+        found = session.value(
+            "SELECT @._preview($1, $2, @._caller_path(), $3::text[]::jsonb[], $4)",
+            *(model.name, relation, [fit.key_json for fit in fits]),
+            to_json({**options, "n_components": max(figures.k for figures in groups)}),
+        )
+    if found["groups"] is None:
+        raise InputError(
+            f"{found['source']} has no row that the model can score",
+            "A row needs every feature, and to be of one of the model's groups.",
+        )
+    scored = [_scored(found["groups"].get(fit.key_json)) for fit in fits]
+    points = [point for group in scored for point in group.points]
+    color = given.get("color")
+    coloring = (
+        None if color is None else _color(points, cell(color), found["color_kind"], found["color_type"])
+    )
+    return Preview(
+        cell(found["source"]), [cell(name) for name in found["columns"]], coloring, options["alpha"], scored
+    )
+
+
+def _scored(group: dict[str, Any] | None) -> Scored:
+    if group is None:
+        return Scored(0, 0, [])
+    points: dict[int, Row] = {}
+    for is_strong, row_number, labels, scores, t2, error, excess in sorted(group["rows"], key=lambda r: r[0]):
+        was_sampled = points.pop(row_number, None) is not None
+        points[row_number] = {
+            "labels": ["NULL" if label is None else cell(label) for label in labels],
+            "v": [short(score) for score in scores],
+            "t2": short(t2),
+            "error": short(error),
+            "excess": None if excess is None else short(excess),
+            "sampled": was_sampled or not is_strong,
+            "strong": is_strong,
+        }
+    return Scored(group["scored"], group["flagged"], list(points.values()))
+
+
+def _as_number(text: str) -> float | None:
+    try:
+        return float(text) if math.isfinite(float(text)) else None
+    except ValueError:
+        return None
+
+
+def _as_time(text: str) -> float | None:
+    """Milliseconds, by the clock that the text shows."""
+    try:
+        return datetime.fromisoformat(text[:19]).replace(tzinfo=timezone.utc).timestamp() * 1000
+    except ValueError:
+        return None
+
+
+def _color(points: list[Row], name: str, kind: str, sql_type: str) -> Coloring:
+    """Gives each point its `color`: a number or a time if there are many, and otherwise a category."""
+    counts = Counter(point["labels"][-1] for point in points)
+    if len(counts) > len(PALETTE) and (kind == "number" or sql_type in _TIMES):
+        read = _as_number if kind == "number" else _as_time
+        values = {text: value for text in counts if (value := read(text)) is not None}
+        if values:  # money is written with its currency, and so stays text
+            for point in points:
+                point["color"] = values.get(point["labels"][-1])
+            is_brief = max(values.values()) - min(values.values()) < _MILLISECONDS_A_WEEK
+            clock = "%Y-%m-%d %H:%M" if is_brief else "%Y-%m-%d"
+            return Coloring(name, time_format=None if kind == "number" else clock)
+    named = [text for text, _ in counts.most_common() if text != "NULL"]
+    left_over = sorted(counts.keys() - set(named[: len(PALETTE)]))
+    rest = left_over[0] if len(left_over) == 1 else f"{len(left_over):,} others" if left_over else None
+    categories = sorted(named[: len(PALETTE)], key=lambda text: (_as_number(text) or 0, text))
+    for point in points:
+        point["color"] = point["labels"][-1] if point["labels"][-1] in categories else rest
+    return Coloring(name, categories, rest)

@@ -1,0 +1,28 @@
+"""The HTML templates of this folder. They escape every value."""
+
+import jinja2
+
+from madpca.report import figures
+from madpca.text import cell
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.PackageLoader("madpca.report", "html"),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
+_ENVIRONMENT.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+_ENVIRONMENT.filters.update(
+    aligned=figures.aligned,
+    cell=cell,
+    counted=figures.counted,
+    number=figures.number,
+    options=figures.options_in_words,
+    percent=figures.percent,
+    size=figures.size_in_words,
+)
+
+
+def render(name: str, **values: object) -> str:
+    return _ENVIRONMENT.get_template(name).render(values)
