@@ -7,7 +7,7 @@ from importlib.metadata import version
 from cyclopts import App, Parameter
 
 import madpca
-from madpca.cli import models, scores, setup, show
+from madpca.cli import models, report, scores, setup, show
 
 app = App(
     name="madpca",
@@ -20,8 +20,8 @@ app = App(
 _GROUPS = {
     "Setting up": [setup.demo, setup.install, setup.uninstall, setup.sql, setup.version],
     "Models": [
-        *(models.fit, models.update, models.refit, models.moments, show.show, models.list_),
-        *(models.drop, models.export_model, models.import_model),
+        *(models.fit, models.update, models.refit, models.moments, show.show, report.report),
+        *(models.list_, models.drop, models.export_model, models.import_model),
     ],
     "Scores": [scores.apply, scores.inverse, scores.project, scores.explain_outlier],
 }
