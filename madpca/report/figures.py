@@ -31,11 +31,11 @@ def check_count(name: str, value: object, least: int = 1) -> None:
 
 def short(value: float) -> float:
     """More digits would only make the page larger."""
-    return float(f"{value:.6g}")
+    return float(f"{value:.8g}")
 
 
-def number(value: float | None) -> str:
-    return "unknown" if value is None or np.isnan(value) else cell(float(value))
+def number(value: float) -> str:
+    return "unknown" if np.isnan(value) else cell(float(value))
 
 
 def aligned(value: float, typical: float) -> str:
@@ -54,8 +54,13 @@ def percent(share: float) -> str:
     return ">99.9%" if 0.9995 <= share < 1 - ROUNDING else f"{share:.1%}"
 
 
+def amount(count: float) -> str:
+    """An imported model does not know how many rows it had."""
+    return "unknown" if np.isnan(count) else f"{count:,.12g}"
+
+
 def counted(count: float, noun: str) -> str:
-    return f"{count:,.12g} {noun}{'' if count == 1 else 's'}"
+    return f"{amount(count)} {noun}{'' if count == 1 else 's'}"
 
 
 def group_label(key: Mapping[str, object]) -> str:
@@ -78,9 +83,15 @@ def options_in_words(model: Fitted) -> str:
 
 
 def size_in_words(groups: Sequence[Fitted]) -> str:
-    used = f"{sum(group.n_samples_ for group in groups):,.12g}"
+    n = sum(group.n_samples_ for group in groups)
+    if np.isnan(n):
+        return "unknown"
     dropped = f"{sum(group.rows_dropped_ for group in groups):,} dropped"
-    return f"a weight of {used}, {dropped}" if groups[0].options.get("weights") else f"{used} used, {dropped}"
+    return (
+        f"a weight of {amount(n)}, {dropped}"
+        if groups[0].options.get("weights")
+        else f"{amount(n)} used, {dropped}"
+    )
 
 
 class Figures:
@@ -146,6 +157,7 @@ class Figures:
                 "n": n,
                 "eigenvalue": short(e),
                 "share": short(s),
+                "percent": percent(s),
                 "cumulative": c,
                 "kept": n <= self.model.n_components_,
             }
@@ -185,11 +197,12 @@ class Figures:
         p, known, kept = len(self.names), len(self.eigenvalues), self.model.n_components_
         unknown = f"The model knows {known} of the {p} eigenvalues." if known < p else ""
         bars = f"Shown: the first {MOST_BARS} of {p}." if known > MOST_BARS else unknown
+        bars += " Grey ones were not kept." if kept < min(known, MOST_BARS) else ""
         parts = [f"the {len(self.leading)} leading features of {p}"] if len(self.leading) < p else []
         parts += [f"the first {self.k} components of {kept}"] if self.k < kept else []
         return {
             "components": f"Shown: {' and '.join(parts)}." if parts else "",
-            "variances": f"{bars} {'Grey ones were not kept.' if kept < min(known, MOST_BARS) else ''}".strip(),
+            "variances": bars.strip(),
             "cumulative": unknown,
             "arrows": f"Shown: the {MOST_ARROWS} longest arrows of {p}." if p > MOST_ARROWS else "",
         }

@@ -9,7 +9,7 @@ from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from madpca.errors import Error, InputError
-from madpca.fits import Fits
+from madpca.fits import Fit, Fits
 from madpca.options import Names
 from madpca.report.figures import Figures, Row, check_count, counted, short
 from madpca.report.specs import PALETTE, Coloring
@@ -76,7 +76,7 @@ def read_preview(model: Model, groups: list[Figures], source: Source, given: Pre
     fits = [figures.model._fit for figures in groups]
     with model.database._session("Scoring the rows") as session, as_relation(session, source) as relation:
         # Otherwise the points would be of one model and the arrows of another.
-        if not set(fits) <= set(Fits.read(session, model._stored_name).groups):
+        if not _numbers(fits) <= _numbers(Fits.read(session, model._stored_name).groups):
             raise Error(f'model "{model.name}" has changed since it was read', "Read it again with db.model.")
         found = session.value(
             "SELECT @._preview($1, $2, @._caller_path(), $3::text[]::jsonb[], $4)",
@@ -97,6 +97,11 @@ def read_preview(model: Model, groups: list[Figures], source: Source, given: Pre
     return Preview(
         cell(found["source"]), [cell(name) for name in found["columns"]], coloring, options["alpha"], scored
     )
+
+
+def _numbers(fits: list[Fit]) -> set[tuple[str, bytes, bytes]]:
+    """As bytes, in which NaN equals itself."""
+    return {(fit.key_json, fit._sent_vectors, fit._sent_components) for fit in fits}
 
 
 def _scored(group: dict[str, Any] | None) -> Scored:

@@ -153,7 +153,7 @@ def variances(narrow: bool) -> Spec:
     }
     color = {"condition": {"test": "datum.kept", "value": BLUE}, "value": GREY}
     share = {
-        "text": quantity("share", format=".1%"),
+        "text": {"field": "percent"},
         "opacity": only_if(f"datum.last <= {7 if narrow else 10}"),
     }
     width = 290 if narrow else 420

@@ -15,6 +15,7 @@ _ENVIRONMENT = jinja2.Environment(
 _ENVIRONMENT.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 _ENVIRONMENT.filters.update(
     aligned=figures.aligned,
+    amount=figures.amount,
     cell=cell,
     counted=figures.counted,
     number=figures.number,

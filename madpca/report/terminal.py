@@ -7,7 +7,7 @@ import math
 import shlex
 from typing import TYPE_CHECKING
 
-from madpca.report.figures import Figures, counted, options_in_words, percent, size_in_words
+from madpca.report.figures import Figures, amount, counted, options_in_words, percent, size_in_words
 from madpca.terminal import console, print_rows
 from madpca.text import cell
 
@@ -37,11 +37,11 @@ def print_model(model: Fitted, groups: list[Figures]) -> None:
         _print_group(groups[0])
         return
     console.print()
-    columns = ["group", "rows", "kept", f"to {groups[0].target}", "   PC1", ""]
+    columns = ["group", "rows".rjust(9), "kept", f"to {groups[0].target}", "   PC1", ""]
     rows = [
         [
             g.label,
-            g.model.n_samples_,
+            amount(g.model.n_samples_).rjust(9),
             g.model.n_components_,
             g.needed or g.needed_in_words,
             percent(g.shares[0]).rjust(6),
@@ -92,7 +92,7 @@ def _group_document(figures: Figures) -> dict[str, object]:
     model = figures.model
     return {
         "group_key": model.group_keys[0],
-        "n": model.n_samples_,
+        "n": None if math.isnan(model.n_samples_) else model.n_samples_,
         "rows_dropped": model.rows_dropped_,
         "n_components": model.n_components_,
         "components_to_threshold": figures.needed,

@@ -29,17 +29,18 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN format($sql$
         SELECT pg_catalog.row_number() OVER () AS number, g.group_number, %s,
-            greatest(@extschema@._over(r.t2, g.t2_limit), @extschema@._over(r.error, g.error_limit)) AS excess
+            greatest(@extschema@._over(r.t2, nullif(g.limits[1], 'NaN')),
+                     @extschema@._over(r.error, nullif(nullif(g.limits[2], 'NaN'), 0))) AS excess
         FROM %s r JOIN %s g ON %s WHERE r.scores IS NOT NULL$sql$,
-        @extschema@._commas(@extschema@._numbered('r.c#', cardinality(shown)) || '{r.scores, r.t2, r.error, r.is_outlier}'),
+        @extschema@._commas(@extschema@._numbered('r.c#', cardinality(shown))
+            || '{r.scores, r.t2, r.error, r.is_outlier}'),
         @extschema@._fenced(
             ARRAY(SELECT format('%s AS k%s', key_sql, ordinality) FROM unnest(source.groups) WITH ORDINALITY)
                 || @extschema@._each('t.%1$I AS c%4$s', shown)
                 || '{t.scores, t.t2, t.reconstruction_error AS error, t.is_outlier}',
             '(' || scores_sql || ') t'),
-        @extschema@._with_keys_sql(source, @extschema@._fenced(ARRAY['f.group_key', 'f.group_number',
-            format('nullif((%s)[1], ''NaN'') AS t2_limit', limits_sql),
-            format('nullif(nullif((%s)[2], ''NaN''), 0) AS error_limit', limits_sql)], fits_sql || ' f')),
+        @extschema@._with_keys_sql(source,
+            @extschema@._fenced(ARRAY['f.group_key', 'f.group_number', limits_sql || ' AS limits'], fits_sql || ' f')),
         @extschema@._same_group_sql(source, 'r', 'g'));
 END $$;
 
@@ -52,7 +53,8 @@ DECLARE
         AS o(keep text[], color text, n_components integer, n_points integer, n_outliers integer, alpha float8));
     stored CONSTANT record := @extschema@._read_model(name);
     model CONSTANT @extschema@._models := stored.model;
-    fits CONSTANT @extschema@._fits[] := ARRAY(SELECT f FROM unnest(stored.fits) AS f WHERE f.group_key = ANY (group_keys));
+    fits CONSTANT @extschema@._fits[] := ARRAY(
+        SELECT f FROM unnest(stored.fits) AS f WHERE f.group_key = ANY (group_keys));
     fits_sql CONSTANT text := format(
         '(SELECT * FROM pg_catalog.unnest((@extschema@._read_model(%L)).fits) WHERE group_number = ANY (%s))',
         name, @extschema@._literal(ARRAY(SELECT group_number FROM unnest(fits))));
@@ -69,7 +71,8 @@ DECLARE
         WITH scored AS MATERIALIZED (%s),
         picked AS (SELECT *, false AS is_strong FROM %s s UNION ALL SELECT *, true FROM %s s)
         SELECT * FROM (
-            SELECT group_number, pg_catalog.count(*), pg_catalog.count(*) FILTER (WHERE is_outlier) FROM scored GROUP BY 1) c
+            SELECT group_number, pg_catalog.count(*), pg_catalog.count(*) FILTER (WHERE is_outlier)
+            FROM scored GROUP BY 1) c
         JOIN (
             SELECT group_number, pg_catalog.jsonb_agg(pg_catalog.jsonb_build_array(
                 is_strong, number, ARRAY[%s]::pg_catalog.text[], scores, t2, error, excess) ORDER BY place)
@@ -84,6 +87,7 @@ BEGIN
     RETURN jsonb_build_object('source', source.name, 'columns', shown, 'color_type', color.key_type,
         'color_kind', color.kind, 'groups', (
         SELECT jsonb_object_agg(f.group_key::text, to_jsonb(q))
-        FROM @extschema@._query(caller_path, query) AS q(group_number integer, scored bigint, flagged bigint, rows jsonb)
+        FROM @extschema@._query(caller_path, query)
+            AS q(group_number integer, scored bigint, flagged bigint, rows jsonb)
         JOIN unnest(fits) AS f USING (group_number)));
 END $$;
