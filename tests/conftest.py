@@ -16,7 +16,7 @@ from support import SCHEMA, Lab, scratch_database, unique_name
 import madpca
 
 _SERVER = pytest.StashKey()
-_PROGRAMS = ["pgbouncer", "psql"]
+_PROGRAMS = ["chromium", "pgbouncer", "psql"]
 _OPTIONAL = {"citus"}  # which only a run by hand can have
 
 
