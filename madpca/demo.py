@@ -4,7 +4,9 @@ import os
 import shutil
 import signal
 import subprocess
+import tempfile
 from importlib.resources import files
+from pathlib import Path
 
 import psycopg
 from psycopg import sql
@@ -63,7 +65,8 @@ def run(psql: bool = False) -> None:
     """Run the demo; with `psql`, then open psql on its server."""
     with temporary_server() as server:
         with translated(), psycopg.connect(server.dsn, autocommit=True) as connection:
-            madpca.connect(connection, schema="madpca", on_notice=lambda _: None).install()
+            database = madpca.connect(connection, schema="madpca", on_notice=lambda _: None)
+            database.install()
             load_penguins(connection)
             version = connection.info.server_version // 10_000
             console.print(f"Started a temporary PostgreSQL {version} and installed madpca.")
@@ -71,6 +74,9 @@ def run(psql: bool = False) -> None:
             connection.add_notice_handler(_show_notice)
             for explanation, statement in _STEPS.items():
                 _show(connection, explanation, statement.strip())
+            report = _write_report(database)
+        console.print("\nCharts of this model, to open in a browser:", style="bold")
+        console.print(str(report), soft_wrap=True)
         console.print()
         if psql:
             _open_psql(server)
@@ -86,6 +92,13 @@ def load_penguins(connection: psycopg.Connection, table: str = "penguins") -> No
         cursor.execute(sql.SQL(_CREATE_TABLE).format(name))
         with cursor.copy(copy_in.format(name, sql.SQL(_COLUMNS))) as copy:
             copy.write((files("madpca") / "data" / "penguins.csv").read_bytes())
+
+
+def _write_report(database: madpca.Database) -> Path:
+    """In a new file of its own, which outlives the server and overwrites nothing of the user's."""
+    handle, name = tempfile.mkstemp(prefix="penguins-", suffix=".html")
+    os.close(handle)
+    return database.model("penguins").report(name, "penguins", color="species")
 
 
 def _show_notice(notice: psycopg.errors.Diagnostic) -> None:

@@ -70,6 +70,11 @@ def read_screen_until(keyboard, text):
         screen += os.read(keyboard, 4096)
 
 
+def left_by_demo(temp):
+    """Anything but the report, which is meant to stay."""
+    return [left for left in leftovers(temp) if not left.endswith(".html")]
+
+
 def is_sleeping(temp):
     (folder,) = temp.glob("madpca-*")
     with psycopg.connect(host=str(folder), port=5432, user="postgres", dbname="postgres") as connection:
@@ -101,7 +106,10 @@ def test_prints_the_sql_and_the_known_answer(start_demo, temp):
     assert re.search(r"Gentoo\W+123\W", output)
     assert max(map(len, output.splitlines())) <= 80
     assert "…" not in output
-    assert leftovers(temp) == []
+    (report,) = temp.iterdir()
+    assert str(report) in output.splitlines()
+    assert "Chinstrap" in report.read_text("utf-8")
+    assert left_by_demo(temp) == []
 
 
 def test_psql_copies_a_file_by_its_relative_path(start_demo, temp, tmp_path):
@@ -115,7 +123,7 @@ def test_psql_copies_a_file_by_its_relative_path(start_demo, temp, tmp_path):
     output, _ = demo.communicate(script, timeout=120)
     assert demo.returncode == 0, output
     assert "first=5.000000" in output
-    assert leftovers(temp) == []
+    assert left_by_demo(temp) == []
 
 
 def test_ctrl_c_in_psql_cancels_only_the_query(temp):
@@ -143,7 +151,7 @@ def test_ctrl_c_in_psql_cancels_only_the_query(temp):
         finally:
             demo.kill()
             os.close(keyboard)
-    assert leftovers(temp) == []
+    assert left_by_demo(temp) == []
 
 
 def test_sigterm_during_a_query_in_psql_ends_everything(start_demo, temp):
@@ -153,7 +161,7 @@ def test_sigterm_during_a_query_in_psql_ends_everything(start_demo, temp):
     wait_until(lambda: is_sleeping(temp))
     demo.terminate()
     assert demo.wait(30) == INTERRUPTED
-    assert leftovers(temp) == []
+    assert left_by_demo(temp) == []
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
@@ -164,4 +172,4 @@ def test_a_signal_during_the_start_ends_it_quietly(start_demo, temp, name):
     output, _ = demo.communicate(timeout=60)
     assert demo.returncode == INTERRUPTED
     assert "Traceback" not in output
-    assert leftovers(temp) == []
+    assert left_by_demo(temp) == []
