@@ -12,6 +12,7 @@ import oracle
 import pytest
 import sqlalchemy as sa
 from support import SCHEMA
+from test_settings import SETTINGS
 
 import madpca
 
@@ -150,6 +151,15 @@ def test_it_works_in_a_read_only_transaction(lab, x, report):
         assert "100 rows of" in text_of(report(model, "t", color="kind"))
         assert lab.value("SELECT pg_current_xact_id_if_assigned()") is None
         assert lab.value("SHOW search_path") == lab.schema
+
+
+def test_a_connections_settings_change_nothing(lab, x, report):
+    lab.run("CREATE VIEW v AS SELECT *, timestamp '2024-01-01' + id * interval '1 day' AS at FROM t")
+    model, source = lab.db.fit("it's a\\b", "v", group_by="kind"), f"{lab.schema}.v"
+    usual = data_of(report(model, source, color="at", keep=["x1"]))
+    assert usual["groups"][0]["points"][0]["color"] > 1e12
+    lab.run(SETTINGS)
+    assert data_of(report(model, source, color="at", keep=["x1"])) == usual
 
 
 def test_a_select_is_a_source(lab, x, report):

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 _POINTS_A_GROUP, _POINTS_IN_ALL = 2000, 20_000
 _MILLISECONDS_A_WEEK = 7 * 86_400_000
-_TIMES = ("date", "timestamp without time zone", "timestamp with time zone")
 
 
 class PreviewOptions(TypedDict, total=False):
@@ -91,9 +90,7 @@ def read_preview(model: Model, groups: list[Figures], source: Source, given: Pre
     scored = [_scored(found["groups"].get(fit.key_json)) for fit in fits]
     points = [point for group in scored for point in group.points]
     color = given.get("color")
-    coloring = (
-        None if color is None else _color(points, cell(color), found["color_kind"], found["color_type"])
-    )
+    coloring = None if color is None else _color(points, cell(color), found["color_kind"])
     return Preview(
         cell(found["source"]), [cell(name) for name in found["columns"]], coloring, options["alpha"], scored
     )
@@ -137,10 +134,10 @@ def _as_time(text: str) -> float | None:
         return None
 
 
-def _color(points: list[Row], name: str, kind: str, sql_type: str) -> Coloring:
+def _color(points: list[Row], name: str, kind: str) -> Coloring:
     """Gives each point its `color`: a number or a time if there are many, and otherwise a category."""
     counts = Counter(point["labels"][-1] for point in points)
-    if len(counts) > len(PALETTE) and (kind == "number" or sql_type in _TIMES):
+    if len(counts) > len(PALETTE) and kind in ("number", "time"):
         read = _as_number if kind == "number" else _as_time
         values = {text: value for text in counts if (value := read(text)) is not None}
         if values:  # money is written with its currency, and so stays text

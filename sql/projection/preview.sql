@@ -30,7 +30,7 @@ BEGIN
     RETURN format($sql$
         SELECT pg_catalog.row_number() OVER () AS number, g.group_number, %s,
             greatest(@extschema@._over(r.t2, nullif(g.limits[1], 'NaN')),
-                     @extschema@._over(r.error, nullif(nullif(g.limits[2], 'NaN'), 0))) AS excess
+                     @extschema@._over(r.error, nullif(nullif(g.limits[2], 'NaN'), '0'))) AS excess
         FROM %s r JOIN %s g ON %s WHERE r.scores IS NOT NULL$sql$,
         @extschema@._commas(@extschema@._numbered('r.c#', cardinality(shown))
             || '{r.scores, r.t2, r.error, r.is_outlier}'),
@@ -49,19 +49,19 @@ CREATE OR REPLACE FUNCTION @extschema@._preview(
     name text, source_name text, caller_path text, group_keys jsonb[], given jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 DECLARE
-    asked CONSTANT record := (SELECT o FROM jsonb_to_record(given)
-        AS o(keep text[], color text, n_components integer, n_points integer, n_outliers integer, alpha float8));
+    asked CONSTANT @extschema@._apply_options := jsonb_populate_record(NULL::@extschema@._apply_options, given);
     stored CONSTANT record := @extschema@._read_model(name);
     model CONSTANT @extschema@._models := stored.model;
     fits CONSTANT @extschema@._fits[] := ARRAY(
         SELECT f FROM unnest(stored.fits) AS f WHERE f.group_key = ANY (group_keys));
+    is_grouped CONSTANT boolean := cardinality(fits) > 1;
     fits_sql CONSTANT text := format(
         '(SELECT * FROM pg_catalog.unnest((@extschema@._read_model(%L)).fits) WHERE group_number = ANY (%s))',
         name, @extschema@._literal(ARRAY(SELECT group_number FROM unnest(fits))));
     source CONSTANT @extschema@._source := @extschema@._source_for(
         model, @extschema@._find_relation(source_name, caller_path), caller_path, model.columns, model.is_array);
     color CONSTANT @extschema@._column := (@extschema@._pick(
-        @extschema@._columns(source.relation), array_remove(ARRAY[asked.color], NULL), 'color', source.name))[1];
+        @extschema@._columns(source.relation), array_remove(ARRAY[given ->> 'color'], NULL), 'color', source.name))[1];
     shown CONSTANT text[] := array_remove(array_remove(@extschema@._label_columns(source, asked.keep), color.name)
         || color.name, NULL);
     scores CONSTANT record := @extschema@._scores_query(model, fits, fits_sql, source.relation, caller_path,
@@ -79,13 +79,17 @@ DECLARE
             FROM picked GROUP BY 1) p USING (group_number)$sql$,
         @extschema@._scored_sql(source, scores.query, shown, fits_sql, CASE WHEN (model.options -> 'center')::boolean
             THEN @extschema@._limits_sql(model, asked.n_components, asked.alpha) ELSE 'NULL::double precision[]' END),
-        @extschema@._first_rows_sql('pg_catalog.hashint8extended(number, 0)', asked.n_points, cardinality(fits) > 1),
-        @extschema@._first_rows_sql('excess DESC NULLS LAST, t2 DESC', asked.n_outliers, cardinality(fits) > 1),
+        @extschema@._first_rows_sql('pg_catalog.hashint8extended(number, 0)',
+            (given -> 'n_points')::integer, is_grouped),
+        @extschema@._first_rows_sql('excess DESC NULLS LAST, t2 DESC',
+            (given -> 'n_outliers')::integer, is_grouped),
         @extschema@._commas(@extschema@._numbered(
             'pg_catalog.left(pg_catalog.jsonb_build_array(c#) OPERATOR(pg_catalog.->>) 0, 200)', cardinality(shown))));
 BEGIN
-    RETURN jsonb_build_object('source', source.name, 'columns', shown, 'color_type', color.key_type,
-        'color_kind', color.kind, 'groups', (
+    RETURN jsonb_build_object('source', source.name, 'columns', shown, 'color_kind',
+        CASE WHEN color.key_type ~ '^"?pg_catalog"?[.]"?(date|timestamp|timestamptz)"?$' THEN 'time'
+             ELSE color.kind END,
+        'groups', (
         SELECT jsonb_object_agg(f.group_key::text, to_jsonb(q))
         FROM @extschema@._query(caller_path, query)
             AS q(group_number integer, scored bigint, flagged bigint, rows jsonb)
