@@ -34,7 +34,9 @@ def assert_demo_runs(*command, cwd):
     with open_folder() as temp:
         output = run(*command, cwd=cwd, TMPDIR=temp)
         assert "Gentoo" in output
-        assert leftovers(temp) == []
+        (report,) = leftovers(temp)
+        assert report.endswith(".html")
+        assert report in output
 
 
 @pytest.fixture

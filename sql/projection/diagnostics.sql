@@ -79,7 +79,9 @@ BEGIN
     IF k > 0 AND n >= k + 1 THEN  -- for a new row from a normal distribution
         t2_limit := k * (n + 1) * (n - ddof) / (n * (n - k)) * @extschema@._f_quantile(share, k, least(n - k, 1e7));
     END IF;
-    IF largest_left > 0 THEN  -- a chi-squared variable with the same first three moments
+    IF 'NaN' = ANY (eigenvalues) THEN  -- the limit needs the whole spectrum
+        error_limit := NULL;
+    ELSIF largest_left > 0 THEN  -- a chi-squared variable with the same first three moments
         FOREACH eigenvalue IN ARRAY eigenvalues[n_components + 1:] LOOP
             eigenvalue := @extschema@._flush(@extschema@._over(eigenvalue, largest_left));
             sums := ARRAY[sums[1] + eigenvalue, sums[2] + eigenvalue * eigenvalue, sums[3] + eigenvalue * eigenvalue * eigenvalue];
