@@ -1,0 +1,114 @@
+-- From MADlib's arguments to madpca's sources and outputs.
+
+-- Column names as SQL reads them, with commas between.
+CREATE OR REPLACE FUNCTION @extschema@._madlib_names(list text, argument text) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    one_name CONSTANT text := '(?:"[^"]+")+|(?:[A-Za-z_]|[^\x01-\x7f])(?:[\w$]|[^\x01-\x7f])*';
+BEGIN
+    PERFORM @extschema@._check_option(list ~ format('^\s*((%1$s)\s*(,\s*(%1$s)\s*)*)?$', one_name),
+        argument, list, 'column names as in SQL, with commas between');
+    RETURN ARRAY(SELECT (parse_ident(hit[1]))[1]::name::text FROM regexp_matches(list, one_name, 'g') AS hit);
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._madlib_column(relation oid, written text, argument text)
+RETURNS @extschema@._column
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    names CONSTANT text[] := @extschema@._madlib_names(written, argument);
+BEGIN
+    PERFORM @extschema@._check_option(cardinality(names) = 1, argument, written, 'the name of one column');
+    RETURN (@extschema@._pick(@extschema@._columns(relation), names, argument, @extschema@._qualified(relation)))[1];
+END $$;
+
+-- The grouping columns must not share a name with the other columns of an output.
+CREATE OR REPLACE FUNCTION @extschema@._madlib_check_free(names text[], taken text[]) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF names && taken THEN
+        RAISE duplicate_column USING HINT = 'Rename it in a view.', MESSAGE = format(
+            'column %s has the name of an output column',
+            @extschema@._list(ARRAY(SELECT unnest(names) INTERSECT SELECT unnest(taken))));
+    END IF;
+END $$;
+
+-- The names of the grouping columns, in the relation's order.
+CREATE OR REPLACE FUNCTION @extschema@._madlib_groups(relation oid, names text[]) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    columns @extschema@._column[];
+BEGIN
+    IF names = '{}' THEN
+        RETURN names;
+    END IF;
+    columns := @extschema@._columns(relation);
+    PERFORM @extschema@._pick(columns, names, 'grouping_cols', @extschema@._qualified(relation));
+    RETURN ARRAY(SELECT name FROM unnest(columns) WHERE name = ANY (names));
+END $$;
+
+-- Every column but the id and the groups.
+CREATE OR REPLACE FUNCTION @extschema@._madlib_features(relation oid, id text, groups text[]) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    features CONSTANT text[] := ARRAY(
+        SELECT name FROM unnest(@extschema@._columns(relation)) WHERE name <> ALL (groups || id));
+BEGIN
+    IF features = '{}' THEN
+        RAISE undefined_column USING MESSAGE = format(
+            '%s has no features: its only columns are the id and the groups', @extschema@._qualified(relation));
+    END IF;
+    RETURN features;
+END $$;
+
+-- written holds row_id, col_id and val_id.
+CREATE OR REPLACE FUNCTION @extschema@._madlib_cells(
+    relation oid, caller_path text, written text[], row_dim integer, col_dim integer, groups text[])
+RETURNS @extschema@._source
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    names CONSTANT text[] := ARRAY(
+        SELECT (@extschema@._madlib_column(relation, name, argument)).name
+        FROM unnest(written, '{row_id, col_id, val_id}'::text[]) AS given(name, argument));
+    cells @extschema@._source := @extschema@._describe(relation, caller_path,
+        @extschema@._read_options(jsonb_build_object('features', names, 'group_by', groups)));
+BEGIN
+    PERFORM @extschema@._check_option(coalesce(row_dim >= 1, false), 'row_dim', row_dim, 'at least 1'),
+            @extschema@._check_option(coalesce(col_dim >= 1, false), 'col_dim', col_dim, 'at least 1');
+    cells.width := col_dim;
+    RETURN cells;
+END $$;
+
+-- Checks that the names are free, before any work is done. With a suffix, the second table is named after the first.
+CREATE OR REPLACE FUNCTION @extschema@._madlib_claim(
+    caller_path text, main text, second text, summary text, suffix text DEFAULT NULL)
+RETURNS @extschema@._madlib_outputs
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    outputs @extschema@._madlib_outputs;
+BEGIN
+    outputs.started := clock_timestamp();
+    outputs.main := @extschema@._claim_output(main, caller_path, NULL, NULL);
+    IF suffix IS NOT NULL THEN
+        outputs.second := @extschema@._claim_output(outputs.main, caller_path, NULL, NULL, suffix);
+    ELSIF second <> '' THEN
+        outputs.second := @extschema@._claim_output(second, caller_path, NULL, NULL);
+    END IF;
+    IF summary <> '' THEN
+        outputs.summary := @extschema@._claim_output(summary, caller_path, NULL, NULL);
+    END IF;
+    IF outputs.main = outputs.second OR outputs.summary IN (outputs.main, outputs.second) THEN
+        RAISE duplicate_table USING HINT = 'Give each output its own name.', MESSAGE = format('two outputs are called %s',
+            CASE WHEN outputs.main = outputs.second THEN outputs.main ELSE outputs.summary END);
+    END IF;
+    RETURN outputs;
+END $$;
+
+-- The end of a select list: the keys as the source's own columns, each after a comma.
+CREATE OR REPLACE FUNCTION @extschema@._madlib_group_columns(source @extschema@._source, keys text[]) RETURNS text
+LANGUAGE sql STABLE
+RETURN array_to_string(@extschema@._each(', %s::%s AS %I', keys,
+    ARRAY(SELECT type FROM unnest((source).groups)), @extschema@._names((source).groups)), '');
+
+CREATE OR REPLACE FUNCTION @extschema@._madlib_milliseconds(outputs @extschema@._madlib_outputs) RETURNS numeric
+LANGUAGE sql VOLATILE
+RETURN round(extract(epoch FROM clock_timestamp() - (outputs).started) * 1000, 3);

@@ -1,0 +1,55 @@
+-- The help forms. Summaries and signatures come from the catalog, so they cannot go out of date.
+
+CREATE OR REPLACE FUNCTION @extschema@._madlib_help(name text, topic text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    qualified CONSTANT text := format('%s.%s', @extschema@._schema()::regnamespace, name);
+    summary text;
+    calls text;
+BEGIN
+    SELECT (array_agg(obj_description(oid, 'pg_proc') ORDER BY pronargs DESC))[1],
+        string_agg(format(E'SELECT %s(\n    %s);', qualified,
+            replace(pg_get_function_arguments(oid), ', ', E',\n    ')),
+                   E'\n\n' ORDER BY pronargs DESC)
+    INTO summary, calls FROM pg_proc WHERE pronamespace = @extschema@._schema() AND proname = name AND pronargs > 1;
+    IF coalesce(lower(topic), '') NOT IN ('usage', 'help', '?') THEN
+        RETURN format(E'%s\n\nFor the arguments and the output tables: SELECT %s(''usage'');', summary, qualified);
+    END IF;
+    RETURN concat_ws(E'\n\n', summary, 'Usage:', calls, 'Output tables, each also with the grouping columns:', CASE
+        WHEN name LIKE '%train' THEN concat_ws(E'\n',
+            'pc_table:             row_id, principal_components, std_dev, proportion',
+            '<pc_table>_mean:      column_mean, and with use_correlation also column_scale',
+            'result_summary_table: rows_used, "exec_time (ms)", iter, recon_error, relative_recon_error,',
+            '                      use_correlation')
+        WHEN name LIKE '%project' THEN concat_ws(E'\n',
+            'out_table, residual_table: row_id, row_vec',
+            'result_summary_table:      exec_time, residual_norm, relative_residual_norm')
+        ELSE concat_ws(E'\n',
+            'output_table:           column_position, variable, and a column per variable (the lower triangle)',
+            '<output_table>_summary: method, source, output_table, column_names, mean_vector, total_rows_processed')
+    END);
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@.pca_train(usage_string text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN @extschema@._madlib_help('pca_train', usage_string);
+COMMENT ON FUNCTION @extschema@.pca_train(text) IS 'Help on pca_train; ''usage'' gives more.';
+
+CREATE OR REPLACE FUNCTION @extschema@.pca_sparse_train(usage_string text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN @extschema@._madlib_help('pca_sparse_train', usage_string);
+COMMENT ON FUNCTION @extschema@.pca_sparse_train(text) IS 'Help on pca_sparse_train; ''usage'' gives more.';
+
+CREATE OR REPLACE FUNCTION @extschema@.pca_project(usage_string text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN @extschema@._madlib_help('pca_project', usage_string);
+COMMENT ON FUNCTION @extschema@.pca_project(text) IS 'Help on pca_project; ''usage'' gives more.';
+
+CREATE OR REPLACE FUNCTION @extschema@.pca_sparse_project(usage_string text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN @extschema@._madlib_help('pca_sparse_project', usage_string);
+COMMENT ON FUNCTION @extschema@.pca_sparse_project(text) IS 'Help on pca_sparse_project; ''usage'' gives more.';
+
+CREATE OR REPLACE FUNCTION @extschema@.covariance(input_message text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN @extschema@._madlib_help('covariance', input_message);
+COMMENT ON FUNCTION @extschema@.covariance(text) IS 'Help on covariance; ''usage'' gives more.';
+
+CREATE OR REPLACE FUNCTION @extschema@.correlation(input_message text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN @extschema@._madlib_help('correlation', input_message);
+COMMENT ON FUNCTION @extschema@.correlation(text) IS 'Help on correlation; ''usage'' gives more.';

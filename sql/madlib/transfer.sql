@@ -1,0 +1,112 @@
+-- Between MADlib's model tables and stored models.
+
+CREATE OR REPLACE FUNCTION @extschema@._madlib_import(
+    name text, pc_table text, caller_path text, features text[], replace boolean) RETURNS SETOF @extschema@.variance
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored CONSTANT record := @extschema@._madlib_read(pc_table, caller_path);
+    model @extschema@._models := stored.model;
+    fits @extschema@._fits[] := stored.fits;
+    widths CONSTANT integer[] := ARRAY(SELECT DISTINCT cardinality(mean) FROM unnest(fits) ORDER BY 1);
+    fit @extschema@._fits;
+BEGIN
+    IF features IS NULL AND model.columns IS NULL THEN
+        RAISE NOTICE '% does not name its features, so the model reads the array column "row_vec"', model.source
+            USING HINT = 'Give other names in features.';
+        model.columns := '{row_vec}';
+        model.is_array := true;
+    ELSIF features IS NOT NULL THEN
+        model.columns := ARRAY(SELECT unnest(features));
+        model.is_array := cardinality(features) = 1 AND (widths <> '{1}' OR model.is_array IS TRUE);
+    END IF;
+    PERFORM @extschema@._check_option(
+        (SELECT count(DISTINCT c) FROM unnest(model.columns) AS c) = cardinality(model.columns)
+            AND (model.is_array OR widths = ARRAY[cardinality(model.columns)]),
+        'features', model.columns, 'one array column' || CASE WHEN cardinality(widths) = 1
+            THEN format(' or %s', @extschema@._counted(widths[1], 'different column')) ELSE '' END);
+    FOR i IN 1 .. cardinality(fits) LOOP
+        fit := fits[i];
+        IF NOT @extschema@._madlib_is_vector(
+            fit.eigenvalues[:fit.n_components] || fit.total_variance, fit.n_components + 1)
+        THEN
+            RAISE data_exception USING MESSAGE = format('%s lacks a std_dev or a proportion', model.source);
+        END IF;
+        fit.model := name;
+        fits[i] := fit;
+    END LOOP;
+    IF EXISTS (SELECT FROM unnest(fits) AS f WHERE NOT @extschema@._is_orthonormal(f.components, 1e-4)) THEN
+        RAISE WARNING 'the components in % are not orthonormal', model.source
+            USING HINT = 'MADlib gives wrong ones on data with redundant columns. Train the model again.';
+    END IF;
+    model.model := name;
+    model.method := 'madlib';
+    model.solver := 'madlib';
+    model.created_at := now();
+    model.updated_at := now();
+    PERFORM @extschema@._store(model, fits, replace);
+    RETURN QUERY SELECT * FROM @extschema@.variance v WHERE v.model = name ORDER BY group_key, component;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@.import_madlib(
+    model text, pc_table text, features text[] DEFAULT NULL, replace boolean DEFAULT false)
+RETURNS SETOF @extschema@.variance
+LANGUAGE sql VOLATILE AS $$
+    SELECT * FROM @extschema@._madlib_import(model, pc_table, @extschema@._caller_path(), features, replace)
+$$;
+COMMENT ON FUNCTION @extschema@.import_madlib IS
+    'Stores the model in MADlib''s tables pc_table and <pc_table>_mean, and returns its rows of variance.';
+
+-- A stored key is JSON. Its type is that of the source's column while that exists, and otherwise what the JSON shows.
+CREATE OR REPLACE FUNCTION @extschema@._madlib_key_column(
+    model @extschema@._models, fits @extschema@._fits[], key text) RETURNS @extschema@._column
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    relation CONSTANT oid := (
+        SELECT oid FROM pg_class WHERE format('%s.%I', relnamespace::regnamespace, relname) = model.source);
+    c @extschema@._column;
+BEGIN
+    c.name := key;
+    c.key_type := coalesce(
+        (SELECT key_type FROM unnest(@extschema@._columns(relation)) WHERE name = key),
+        (SELECT CASE string_agg(DISTINCT nullif(jsonb_typeof(group_key -> key), 'null'), ' ')
+            WHEN 'string' THEN 'text' WHEN 'number' THEN 'numeric' WHEN 'boolean' THEN 'boolean' ELSE 'jsonb' END
+         FROM unnest(fits)));
+    c.type := c.key_type;
+    RETURN c;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._madlib_export(name text, pc_table text, caller_path text) RETURNS void
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored CONSTANT record := @extschema@._read_model(name);
+    model CONSTANT @extschema@._models := stored.model;
+    options CONSTANT @extschema@._options := @extschema@._read_options(model.options);
+    fits @extschema@._fits[] := stored.fits;
+    source @extschema@._source;
+BEGIN
+    IF options.whiten THEN
+        RAISE feature_not_supported USING HINT = 'Refit it with whiten => false, and export that.',
+            MESSAGE = format('model "%s" whitens its scores, which MADlib''s tables cannot express', name);
+    ELSIF options.scale THEN
+        RAISE NOTICE 'model "%" scales its features; MADlib''s own pca_project would ignore column_scale', name;
+    END IF;
+    FOR i IN 1 .. CASE WHEN options.center THEN 0 ELSE cardinality(fits) END LOOP
+        fits[i].mean := array_fill(0::float8, ARRAY[cardinality(fits[i].mean)]);
+    END LOOP;
+    source.caller_path := caller_path;
+    source.is_array := model.is_array;
+    source.features := ARRAY(
+        SELECT jsonb_populate_record(NULL::@extschema@._column, jsonb_build_object('name', c))
+        FROM unnest(model.columns) AS c);
+    source.groups := ARRAY(
+        SELECT @extschema@._madlib_key_column(model, fits, key) FROM unnest(options.group_by) AS key);
+    PERFORM @extschema@._madlib_write(
+        @extschema@._madlib_claim(caller_path, pc_table, NULL, NULL, '_mean'), source, fits, options.scale);
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@.export_madlib(model text, pc_table text) RETURNS void
+LANGUAGE sql VOLATILE AS $$
+    SELECT @extschema@._madlib_export(model, pc_table, @extschema@._caller_path())
+$$;
+COMMENT ON FUNCTION @extschema@.export_madlib IS
+    'Writes a stored model as MADlib''s tables pc_table and <pc_table>_mean, for pca_project.';
