@@ -68,7 +68,8 @@ def test_help(lab, function):
 def test_residuals_and_summaries(lab, scale, as_array, groups):
     x = X * [1, 10, 100, 0.1] + 5
     lab.table("t", x, as_array=as_array, **({"g": ("integer", [7] * len(x))} if groups else {}))
-    lab.force_parallel()
+    if scale and groups and as_array:  # once, since a worker for every query is slow
+        lab.force_parallel()
     lab.run("SELECT madpca.pca_train('t', 'pc', 'id', 2, $1, 0, $2, 'trained')", groups, scale)
     lab.run("SELECT madpca.pca_project('t', 'pc', 'o', 'id', 'r', 'projected')")
     expected = oracle.pca(x, scale=scale)

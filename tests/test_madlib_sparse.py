@@ -64,7 +64,8 @@ def test_equals_the_dense_pca(lab, k, scale, offset):
     x = sparse(200, 6)
     x[:, 2] = oracle.correlated(200, 1, seed=5)[:, 0] + offset
     store(lab, x)
-    lab.force_parallel()
+    if scale and k == 2 and offset > 0:  # once, since a worker for every query is slow
+        lab.force_parallel()
     train(lab, x, f"{k}, NULL, NULL, {scale}")
     assert_trained(lab, x, scale=scale)
     project(lab, x)

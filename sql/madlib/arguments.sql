@@ -97,7 +97,8 @@ BEGIN
         outputs.summary := @extschema@._claim_output(summary, caller_path, NULL, NULL);
     END IF;
     IF outputs.main = outputs.second OR outputs.summary IN (outputs.main, outputs.second) THEN
-        RAISE duplicate_table USING HINT = 'Give each output its own name.', MESSAGE = format('two outputs are called %s',
+        RAISE duplicate_table USING HINT = 'Give each output its own name.', MESSAGE = format(
+            'two outputs are called %s',
             CASE WHEN outputs.main = outputs.second THEN outputs.main ELSE outputs.summary END);
     END IF;
     RETURN outputs;
