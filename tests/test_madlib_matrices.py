@@ -42,10 +42,11 @@ def test_groups_with_gaps_at_an_offset(lab, function):
 
 @pytest.mark.parametrize("targets", [None, "", " * ", 'id, note, "A b", x2, x3'])
 def test_every_numeric_column_but_the_groups(lab, targets):
-    lab.table("t", X, ["A b", "x2", "x3"], note=("text", "n" * 24), g=("integer", [1] * 24))
+    lab.table("t", X, ["A b", "x2", "x3"], note=("text", "n" * 24), g=("float8", [1] * 24))
     message = lab.value("SELECT madpca.covariance('t', 'm', $1::varchar, NULL, 'g', NULL)", targets)
     assert 'not numeric: "note"' in message
-    assert lab.value("SELECT column_names FROM m_summary") == ["id", '"A b"', "x2", "x3"]
+    assert lab.value("SELECT column_names FROM m_summary") == ["id", "A b", "x2", "x3"]
+    assert lab.rows("SELECT variable, g FROM m WHERE column_position = 2") == [("A b", "1.0")]
     expected = oracle.covariance(np.column_stack([np.arange(24), X]), 0)
     assert_allclose(lab.matrix('SELECT id, "A b", x2, x3 FROM m ORDER BY column_position'), lower(expected))
 

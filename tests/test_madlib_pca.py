@@ -125,6 +125,7 @@ def test_constant_data(lab):
         ("character(4)", ["a   ", "b c ", None]),
         ("date", [datetime.date(2020, 1, 2), datetime.date(1999, 3, 4), None]),
         ("numeric(4,1)", [1, 2.5, None]),
+        ("character varying(3)", ["a ", "", None]),
         ("boolean", [True, False, None]),
         ("double precision", [0.1, 0.1 + 2e-17, 1 / 3]),
         ("integer[]", [[1], [1, 2], None]),
@@ -141,7 +142,9 @@ def test_group_keys(lab, type_, keys):
         labels = lab.rows(f'SELECT DISTINCT b, "My, Group" FROM {table} ORDER BY b')
         assert labels == list(enumerate(keys, 1))
         query = "SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = $1::regclass"
-        assert lab.value(f"{query} AND attname = 'My, Group'", table) == type_
+        assert lab.value(f"{query} AND attname = 'My, Group'", table) == type_.replace("(4,1)", "").replace(
+            "(3)", ""
+        )
     for b in range(3):
         assert_allclose(vectors(lab, "o", f"b = {b + 1}"), oracle.pca(X[b::3]).scores[:, :2], atol=1e-10)
 

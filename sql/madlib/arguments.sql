@@ -105,10 +105,15 @@ BEGIN
 END $$;
 
 -- The end of a select list: the keys as the source's own columns, each after a comma.
-CREATE OR REPLACE FUNCTION @extschema@._madlib_group_columns(source @extschema@._source, keys text[]) RETURNS text
+-- MADlib's PCA tables have no limit on a column's length or precision.
+CREATE OR REPLACE FUNCTION @extschema@._madlib_group_columns(
+    source @extschema@._source, keys text[], with_limits boolean DEFAULT false) RETURNS text
 LANGUAGE sql STABLE
 RETURN array_to_string(@extschema@._each(', %s::%s AS %I', keys,
-    ARRAY(SELECT type FROM unnest((source).groups)), @extschema@._names((source).groups)), '');
+    ARRAY(SELECT CASE WHEN with_limits THEN type
+                      ELSE regexp_replace(type, $re$^(character varying|numeric|timestamp)\(.*\)$re$, $re$\1$re$) END
+          FROM unnest((source).groups)),
+    @extschema@._names((source).groups)), '');
 
 CREATE OR REPLACE FUNCTION @extschema@._madlib_milliseconds(outputs @extschema@._madlib_outputs) RETURNS numeric
 LANGUAGE sql VOLATILE

@@ -43,24 +43,27 @@ RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off SET extra_float_digits = 3 AS $$
 DECLARE
     names CONSTANT text[] := @extschema@._names(source.features);
-    variables CONSTANT varchar[] := @extschema@._each('%I', names);
     moments_sql CONSTANT text := @extschema@._with_keys_sql(
         source, '(SELECT m, m.group_key FROM unnest($1) AS m WHERE m.rows_used > 0)');
+    -- MADlib's labels are Python's, such as True and 1.0, and scripts compare with them.
     labels CONSTANT text[] := ARRAY(
-        SELECT format(CASE key_type WHEN 'boolean' THEN 'initcap(g.k%s::text) AS %I' ELSE 'g.k%s::text AS %I' END,
-                      ordinality, name)
+        SELECT format(CASE
+            WHEN key_type = 'boolean' THEN 'initcap(g.k%s::text) AS %I'
+            WHEN key_type IN ('real', 'double precision')
+                THEN $sql$regexp_replace(g.k%s::text, '^-?\d+$', '\&.0') AS %I$sql$
+            ELSE 'g.k%s::text AS %I' END, ordinality, name)
         FROM unnest(source.groups) WITH ORDINALITY);
 BEGIN
     EXECUTE format(
         'CREATE TABLE %s AS SELECT t.i AS column_position, $2[t.i] AS variable, %s
          FROM %s g, @extschema@._madlib_triangle(g.m, $3) AS t',
         outputs.main, @extschema@._commas(labels || @extschema@._each('t.entries[%4$s] AS %1$I', names)), moments_sql)
-    USING moments, variables, given[1];
+    USING moments, names::varchar[], given[1];
     EXECUTE format(
         'CREATE TABLE %s AS SELECT $3[1] AS method, $3[2] AS source, $3[3] AS output_table, $2 AS column_names %s,
              (g.m).anchor AS mean_vector, (g.m).rows_used AS total_rows_processed FROM %s g',
-        outputs.second, @extschema@._madlib_group_columns(source, @extschema@._keys(source, 'g')), moments_sql)
-    USING moments, variables, given::varchar[];
+        outputs.second, @extschema@._madlib_group_columns(source, @extschema@._keys(source, 'g'), true), moments_sql)
+    USING moments, names::varchar[], given::varchar[];
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._madlib_matrix(
