@@ -49,14 +49,14 @@ DECLARE
 BEGIN
     RETURN format($sql$
         checked AS MATERIALIZED (
-            SELECT %1$s, %2$s AS g, pg_catalog.row_number() OVER in_order = 1 AS is_first,
+            SELECT %1$s, %2$s AS g, pg_catalog.row_number() OVER in_order AS place,
                 CASE WHEN r.r = pg_catalog.lag(r.r) OVER in_order AND r.c = pg_catalog.lag(r.c) OVER in_order
                          THEN @extschema@._refuse_cell(r.r, r.c, %3$s, r.v, true)
                      WHEN pg_catalog.abs(r.v) >= '1e150' THEN @extschema@._refuse_cell(r.r, r.c, %3$s, r.v, false)
                      ELSE r.v END AS v
             FROM %4$s r WINDOW in_order AS (%5$s ORDER BY r.r, r.c)),
         cell AS NOT MATERIALIZED (SELECT g, r, c, v FROM checked WHERE v <> 0),
-        grp AS MATERIALIZED (SELECT %6$s FROM checked r WHERE is_first)$sql$,
+        grp AS MATERIALIZED (SELECT %6$s FROM checked r WHERE place = 1 LIMIT %7$s)$sql$,
         @extschema@._commas(keys || '{r.r, r.c}'::text[]),
         coalesce('pg_catalog.dense_rank() OVER (ORDER BY ' || key_list || ')::integer', '1'),
         @extschema@._group_key_sql(cells, 'r'),
@@ -64,7 +64,8 @@ BEGIN
                 format(index_sql, 'r.x1', row_count, cells.features[1].name, 'r'),
                 format(index_sql, 'r.x2', cells.width, cells.features[2].name, 'c'), 'r.x3 AS v'],
             @extschema@._fenced('{r.*}', @extschema@._rows_sql(cells) || ' r') || ' r'),
-        'PARTITION BY ' || key_list, @extschema@._commas('r.g'::text || keys));
+        'PARTITION BY ' || key_list, @extschema@._commas('r.g'::text || keys),
+        CASE WHEN key_list IS NULL THEN '1' ELSE 'ALL' END);  -- only to tell the planner that there is one group
 END $$;
 
 -- The cells less their column's anchor, as (g, r, c, v, d). The columns in anchored(g, c, anchor) gain their zeros.
