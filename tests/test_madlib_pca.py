@@ -286,3 +286,15 @@ def test_damaged_models_are_refused(lab, damage, message):
     lab.run(f"SELECT madpca.pca_train('t', 'pc', 'id', 2, NULL, 0, true); {damage}")
     with pytest.raises(psycopg.DataError, match=message):
         lab.run("SELECT madpca.pca_project('t', 'pc', 'o', 'id')")
+
+
+def test_odd_session_settings(lab):
+    lab.table("t", X, **{"é g": ("real", [2] * 30)})
+    lab.run(
+        """SET standard_conforming_strings = off; SET quote_all_identifiers = on; SET extra_float_digits = -9"""
+    )
+    lab.run("""SELECT madpca.pca_train('t', 'pc', 'id', 2, '"é g"', 0, true, 's');
+        SELECT madpca.pca_project('t', 'pc', 'o', 'id', 'r', 'ps');
+        SELECT madpca.covariance('t', 'c', 'x1, x2', false, '"é g"'); RESET ALL""")
+    assert_allclose(vectors(lab, "o"), oracle.pca(X, scale=True).scores[:, :2], atol=1e-12)
+    assert lab.rows('SELECT DISTINCT "é g" FROM c') == [("2.0",)]

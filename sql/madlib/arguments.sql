@@ -4,9 +4,9 @@
 CREATE OR REPLACE FUNCTION @extschema@._madlib_names(list text, argument text) RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    one_name CONSTANT text := '(?:"[^"]+")+|(?:[A-Za-z_]|[^\x01-\x7f])(?:[\w$]|[^\x01-\x7f])*';
+    one_name CONSTANT text := $re$(?:"[^"]+")+|(?:[A-Za-z_]|[^\x01-\x7f])(?:[A-Za-z0-9_$]|[^\x01-\x7f])*$re$;
 BEGIN
-    PERFORM @extschema@._check_option(list ~ format('^\s*((%1$s)\s*(,\s*(%1$s)\s*)*)?$', one_name),
+    PERFORM @extschema@._check_option(list ~ format($re$^\s*((%1$s)\s*(,\s*(%1$s)\s*)*)?\Z$re$, one_name),
         argument, list, 'column names as in SQL, with commas between');
     RETURN ARRAY(SELECT (parse_ident(hit[1]))[1]::name::text FROM regexp_matches(list, one_name, 'g') AS hit);
 END $$;

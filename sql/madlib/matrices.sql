@@ -48,9 +48,9 @@ DECLARE
     -- MADlib's labels are Python's, such as True and 1.0, and scripts compare with them.
     labels CONSTANT text[] := ARRAY(
         SELECT format(CASE
-            WHEN key_type = 'boolean' THEN 'initcap(g.k%s::text) AS %I'
-            WHEN key_type IN ('real', 'double precision')
-                THEN $sql$regexp_replace(g.k%s::text, '^-?\d+$', '\&.0') AS %I$sql$
+            WHEN type = 'boolean' THEN 'initcap(g.k%s::text) AS %I'
+            WHEN type IN ('real', 'double precision')
+                THEN $sql$regexp_replace(g.k%s::text, '(?<=^-?[0-9]+)$', '.0') AS %I$sql$
             ELSE 'g.k%s::text AS %I' END, ordinality, name)
         FROM unnest(source.groups) WITH ORDINALITY);
 BEGIN

@@ -116,7 +116,7 @@ BEGIN
     PERFORM @extschema@._execute(source.caller_path, format($sql$
         CREATE TABLE %s AS
         SELECT %s::double precision AS exec_time, pg_catalog.sqrt(s.residual) AS residual_norm,
-            CASE WHEN s.input > 0 THEN pg_catalog.sqrt(s.residual) / pg_catalog.sqrt(s.input)
+            CASE WHEN s.input > '0' THEN pg_catalog.sqrt(s.residual) / pg_catalog.sqrt(s.input)
                  WHEN s.residual IS NOT NULL THEN 0 END AS relative_residual_norm %s
         FROM %s s$sql$,
         outputs.summary, @extschema@._madlib_milliseconds(outputs),
@@ -142,11 +142,12 @@ BEGIN
         @extschema@._madlib_vectors_sql(stored.model, fits, source, id_sql, false));
 END $$;
 
--- The settings are those of _sparse_moments, for the same joins.
+-- The planner knows nothing of these joins' sizes. A nested loop would be quadratic, and a sort would carry vectors.
 CREATE OR REPLACE FUNCTION @extschema@._madlib_project_sparse(
     relation oid, caller_path text, pc_table text, written text[], row_dim integer, col_dim integer,
     outputs @extschema@._madlib_outputs) RETURNS void
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET work_mem = '64MB' AS $$
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off SET enable_mergejoin = off SET work_mem = '64MB' AS $$
 DECLARE
     stored CONSTANT record := @extschema@._madlib_read(pc_table, caller_path);
     cells CONSTANT @extschema@._source := @extschema@._madlib_cells(

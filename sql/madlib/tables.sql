@@ -154,7 +154,7 @@ BEGIN
     is_scaled := 'column_scale' = ANY (@extschema@._names(@extschema@._columns(means)))
         AND 'column_scale' <> ALL (groups);
     model := jsonb_populate_record(model, (
-        SELECT substring(col_description(relation, attnum) FROM '^madpca: (\{.*\})$')::jsonb
+        SELECT substring(col_description(relation, attnum) FROM '^madpca: ([{].*[}])$')::jsonb
         FROM pg_attribute WHERE attrelid = relation AND attname = 'principal_components'));
     model.source := @extschema@._qualified(relation);
     model.options := @extschema@._model_options(

@@ -31,7 +31,8 @@ BEGIN
     PERFORM @extschema@._execute(source.caller_path, format($sql$
         CREATE TABLE %s AS
         SELECT f.rows_used::integer, %s::numeric AS "exec_time (ms)", f.n_components AS iter,
-            pg_catalog.sqrt(rest) * pg_catalog.sqrt((f.n - 1) / f.n / pg_catalog.cardinality(f.mean)) AS recon_error,
+            pg_catalog.sqrt(rest)
+                * pg_catalog.sqrt((f.n - '1') / f.n / pg_catalog.cardinality(f.mean)::double precision) AS recon_error,
             pg_catalog.sqrt(@extschema@._over(rest, f.total_variance)) AS relative_recon_error,
             %L::boolean AS use_correlation %s
         FROM %s f, LATERAL (
@@ -66,11 +67,11 @@ CREATE OR REPLACE FUNCTION @extschema@.pca_train(
     variance float8 DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql VOLATILE AS $$
 DECLARE
-    caller_path CONSTANT text := @extschema@._caller_path();
-    relation CONSTANT oid := @extschema@._find_relation(source_table, caller_path, 'source_table');
-    options CONSTANT jsonb := @extschema@._madlib_options(
+    caller_path CONSTANT pg_catalog.text := @extschema@._caller_path();
+    relation CONSTANT pg_catalog.oid := @extschema@._find_relation(source_table, caller_path, 'source_table');
+    options CONSTANT pg_catalog.jsonb := @extschema@._madlib_options(
         relation, k, variance, grouping_cols, lanczos_iter, use_correlation);
-    features CONSTANT text[] := @extschema@._madlib_features(relation,
+    features CONSTANT pg_catalog.text[] := @extschema@._madlib_features(relation,
         (@extschema@._madlib_column(relation, row_id, 'row_id')).name, (@extschema@._read_options(options)).group_by);
     outputs CONSTANT @extschema@._madlib_outputs := @extschema@._madlib_claim(
         caller_path, pc_table, NULL, result_summary_table, '_mean');
@@ -99,8 +100,8 @@ CREATE OR REPLACE FUNCTION @extschema@.pca_sparse_train(
     result_summary_table text DEFAULT NULL, variance float8 DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql VOLATILE AS $$
 DECLARE
-    caller_path CONSTANT text := @extschema@._caller_path();
-    relation CONSTANT oid := @extschema@._find_relation(source_table, caller_path, 'source_table');
+    caller_path CONSTANT pg_catalog.text := @extschema@._caller_path();
+    relation CONSTANT pg_catalog.oid := @extschema@._find_relation(source_table, caller_path, 'source_table');
     options CONSTANT @extschema@._options := @extschema@._read_options(
         @extschema@._madlib_options(relation, k, variance, grouping_cols, lanczos_iter, use_correlation));
     cells CONSTANT @extschema@._source := @extschema@._madlib_cells(

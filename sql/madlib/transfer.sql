@@ -69,7 +69,8 @@ BEGIN
     c.key_type := coalesce(
         (SELECT key_type FROM unnest(@extschema@._columns(relation)) WHERE name = key),
         (SELECT CASE string_agg(DISTINCT nullif(jsonb_typeof(group_key -> key), 'null'), ' ')
-            WHEN 'string' THEN 'text' WHEN 'number' THEN 'numeric' WHEN 'boolean' THEN 'boolean' ELSE 'jsonb' END
+            WHEN 'string' THEN 'pg_catalog.text' WHEN 'number' THEN 'numeric' WHEN 'boolean' THEN 'boolean'
+            ELSE 'pg_catalog.jsonb' END
          FROM unnest(fits)));
     c.type := c.key_type;
     RETURN c;

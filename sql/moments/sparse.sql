@@ -28,7 +28,7 @@ END $$;
 CREATE OR REPLACE FUNCTION @extschema@._scatter(positions integer[], entries float8[], size integer) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 DECLARE
-    result float8[] := pg_catalog.array_fill(0::float8, ARRAY[size]);
+    result double precision[] := pg_catalog.array_fill(0::double precision, ARRAY[size]);
 BEGIN
     FOR i IN 1 .. coalesce(pg_catalog.cardinality(positions), 0) LOOP
         result[positions[i]] := entries[i];
@@ -44,7 +44,7 @@ DECLARE
     key_list CONSTANT text := nullif(@extschema@._commas(keys), '');
     index_sql CONSTANT text := $sql$
         CASE WHEN r.x3 IS NULL THEN NULL
-             WHEN %1$s BETWEEN 1 AND %2$s AND %1$s = pg_catalog.trunc(%1$s) THEN %1$s::integer
+             WHEN %1$s BETWEEN '1' AND %2$L AND %1$s = pg_catalog.trunc(%1$s) THEN %1$s::integer
              ELSE @extschema@._refuse_index(%1$s, %2$s, %3$L) END AS %4$s$sql$;
 BEGIN
     RETURN format($sql$
@@ -55,7 +55,7 @@ BEGIN
                      WHEN pg_catalog.abs(r.v) >= '1e150' THEN @extschema@._refuse_cell(r.r, r.c, %3$s, r.v, false)
                      ELSE r.v END AS v
             FROM %4$s r WINDOW in_order AS (%5$s ORDER BY r.r, r.c)),
-        cell AS NOT MATERIALIZED (SELECT g, r, c, v FROM checked WHERE v <> 0),
+        cell AS NOT MATERIALIZED (SELECT g, r, c, v FROM checked WHERE v <> '0'),
         grp AS MATERIALIZED (SELECT %6$s FROM checked r WHERE place = 1 LIMIT %7$s)$sql$,
         @extschema@._commas(keys || '{r.r, r.c}'::text[]),
         coalesce('pg_catalog.dense_rank() OVER (ORDER BY ' || key_list || ')::integer', '1'),

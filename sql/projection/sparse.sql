@@ -1,30 +1,37 @@
 -- Projecting a matrix given as cells (see moments/sparse.sql) with a centred model that does not whiten.
 -- A row's scores are those of a row of zeros, plus a term for each of its cells.
 
--- Subtracting a large mean only after the sums would cancel, so such a column gets the mean as its anchor.
--- origin is the rest of the mean, over the scale.
-CREATE OR REPLACE FUNCTION @extschema@._column_weights(fit @extschema@._fits)
-RETURNS TABLE (c integer, anchor float8, origin float8, scale float8, loadings float8[])
+-- Subtracting a large mean only after the sums would cancel, so such a column gets its mean as an anchor.
+-- origin is the rest of each mean, over the scale; it comes with its scores and its sum of squares.
+CREATE OR REPLACE FUNCTION @extschema@._sparse_origin(
+    fit @extschema@._fits, OUT anchored integer[], OUT origin float8[], OUT scores float8[], OUT squares float8)
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    components CONSTANT float8[] := fit.components;
+    mean CONSTANT float8[] := fit.mean;
+    residual CONSTANT float8[] := fit.mean_residual;
+    scale CONSTANT float8[] := fit.scale;
     least_spread CONSTANT float8 := (
         SELECT coalesce(sqrt(min(e)), 0) FROM unnest(fit.eigenvalues[:fit.n_components]) AS e
         WHERE e > 0 AND e <> 'NaN');
+    rest float8;
 BEGIN
-    FOR j IN 1 .. cardinality(fit.mean) LOOP
-        c := j;
-        scale := fit.scale[j];
-        anchor := CASE WHEN @extschema@._over(abs(fit.mean[j]), scale) > 100 * least_spread THEN fit.mean[j] END;
-        origin := @extschema@._over(fit.mean[j] - coalesce(anchor, 0) + fit.mean_residual[j], scale);
-        loadings := ARRAY(SELECT unnest(components[:][j:j]));
-        RETURN NEXT;
+    squares := 0;
+    FOR j IN 1 .. cardinality(mean) LOOP
+        rest := mean[j];
+        IF @extschema@._over(abs(rest), scale[j]) > 100 * least_spread THEN
+            anchored := anchored || j;
+            rest := 0;
+        END IF;
+        origin[j] := @extschema@._over(rest + residual[j], scale[j]) + 1e-146::float8 - 1e-146::float8;
+        squares := squares + @extschema@._times(origin[j], origin[j]);
     END LOOP;
+    scores := @extschema@._row_scores(fit.components, origin);
 END $$;
 
 -- A subquery with every row of every group: k1, k2, ..., r and scores, which are NULL in an unknown group. Also three
 -- sums of squares, all over the scale: of the row (input), of the centred row, and of the terms that made that (size).
--- fits_sql is a FROM item with the rows of fits.
+-- fits_sql is a FROM item with the rows of fits. A row's cells are packed before they meet the model, so that no
+-- sort or hash table holds loadings for each cell.
 CREATE OR REPLACE FUNCTION @extschema@._sparse_scores_sql(
     cells @extschema@._source, row_count integer, fits @extschema@._fits[], fits_sql text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -33,34 +40,33 @@ DECLARE
 BEGIN
     RETURN format($sql$(
         WITH %1$s,
-        fit AS MATERIALIZED (SELECT * FROM %2$s m),
-        weight AS MATERIALIZED (
-            SELECT g, w.c, w.anchor, %3$s AS origin, w.scale, w.loadings
-            FROM grp JOIN fit ON %4$s, @extschema@._column_weights(fit.f) AS w),
-        anchored AS (SELECT g, c, anchor FROM weight WHERE anchor IS NOT NULL),
-        zero_row AS (
-            SELECT g, pg_catalog.max(pg_catalog.cardinality(loadings)) AS k, ARRAY[%5$s] AS sums,
-                pg_catalog.sum(origin * origin) AS size
-            FROM weight GROUP BY g),
-        added AS (
-            SELECT g, r, ARRAY[%6$s] AS sums, pg_catalog.sum(x * x) AS input, pg_catalog.sum(y * y) AS size,
-                pg_catalog.sum(y * (y - 2 * origin)) AS centered
-            FROM %7$s t GROUP BY g, r)
-        SELECT %8$s, (ARRAY[%9$s])[:z.k] AS scores, coalesce(a.input, 0) AS input,
-            coalesce(a.size, 0) + z.size AS size, coalesce(a.centered, 0) + z.size AS centered
-        FROM (SELECT grp.*, pg_catalog.generate_series(1, %10$s) AS r FROM grp) AS every_row
-        LEFT JOIN added a USING (g, r) LEFT JOIN zero_row z USING (g)
+        model AS MATERIALIZED (
+            SELECT g, (fit.f).mean[:], (fit.f).scale[:], (fit.f).components[:], (fit.f).n_components AS k, o.*
+            FROM grp JOIN %2$s fit ON %3$s, @extschema@._sparse_origin(fit.f) AS o),
+        anchored AS (
+            SELECT g, pg_catalog.unnest(anchored) AS c, mean[pg_catalog.unnest(anchored)] AS anchor FROM model),
+        packed AS (
+            SELECT g, r, pg_catalog.array_agg(c) AS cs, pg_catalog.array_agg(v) AS vs, pg_catalog.array_agg(d) AS ds
+            FROM %4$s s GROUP BY g, r)
+        SELECT %5$s, sums[4 : 3 + k] AS scores, sums[1] AS input, sums[2] AS centered, sums[3] AS size
+        FROM (
+            SELECT every_row.*, m.k, (
+                SELECT ARRAY[coalesce(pg_catalog.sum(x * x), 0),
+                    coalesce(pg_catalog.sum(y * (y - m.origin[c] - m.origin[c])), 0) + m.squares,
+                    coalesce(pg_catalog.sum(y * y), 0) + m.squares, %6$s]
+                FROM (SELECT c, %7$s AS x, %8$s AS y
+                      FROM (SELECT pg_catalog.unnest(cs), pg_catalog.unnest(vs), pg_catalog.unnest(ds)) AS u(c, v, d)
+                      OFFSET 0) AS scaled) AS sums
+            FROM (SELECT grp.*, pg_catalog.generate_series(1, %9$s) AS r FROM grp) AS every_row
+            LEFT JOIN packed USING (g, r) LEFT JOIN model m USING (g) OFFSET 0) AS summed
         ORDER BY g, r)$sql$,
         @extschema@._cells_sql(cells, row_count),
         @extschema@._with_keys_sql(cells, format('(SELECT f, f.group_key FROM %s f)', fits_sql)),
-        @extschema@._flush_sql('w.origin'), @extschema@._same_group_sql(cells, 'grp', 'fit'),
-        @extschema@._commas(@extschema@._numbered('pg_catalog.sum(origin * loadings[#])', k)),
-        @extschema@._commas(@extschema@._numbered('pg_catalog.sum(y * loadings[#])', k)),
-        @extschema@._fenced(ARRAY['g, r, origin, loadings', @extschema@._flush_sql('v / scale') || ' AS x',
-                                  @extschema@._flush_sql('d / scale') || ' AS y'],
-            @extschema@._shifted_cells_sql(row_count) || ' s JOIN weight USING (g, c)'),
+        @extschema@._same_group_sql(cells, 'grp', 'fit'), @extschema@._shifted_cells_sql(row_count),
         @extschema@._commas(@extschema@._keys(cells) || 'r'::text),
-        @extschema@._commas(@extschema@._numbered('coalesce(a.sums[#], 0) - z.sums[#]', k)), row_count);
+        @extschema@._commas(
+            @extschema@._numbered('coalesce(pg_catalog.sum(y * m.components[#][c]), 0) - m.scores[#]', k)),
+        @extschema@._flush_sql('v / m.scale[c]'), @extschema@._flush_sql('d / m.scale[c]'), row_count);
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._is_orthonormal(components float8[], tolerance float8) RETURNS boolean
@@ -91,7 +97,8 @@ BEGIN
     RETURN QUERY
     WITH summed AS (
         SELECT * FROM @extschema@._query(cells.caller_path, format(
-            'SELECT %s, pg_catalog.sum(centered - (SELECT pg_catalog.sum(%s ^ 2) FROM pg_catalog.unnest(scores) AS s)),
+            'SELECT %s, pg_catalog.sum(centered - (SELECT pg_catalog.sum(%s ^ ''2'')
+                                                  FROM pg_catalog.unnest(scores) AS s)),
                  pg_catalog.sum(input), pg_catalog.sum(size) FROM %s r %s',
             @extschema@._group_key_sql(cells, 'r'), @extschema@._flush_sql('s'),
             @extschema@._sparse_scores_sql(
