@@ -130,6 +130,19 @@ def test_work_follows_the_non_zeros(lab):
     assert_allclose(found, np.linalg.eigvalsh(covariance), rtol=1e-11)
 
 
+@pytest.mark.needs("superuser")
+def test_nothing_dense_reaches_the_disk(lab):
+    """The dense matrices would take 160 MB."""
+    lab.run("""CREATE TABLE cells AS SELECT r, 1 + r * j % 199 AS c, j + sin(r) AS v, r % 2 AS g
+        FROM generate_series(1, 50000) AS r, generate_series(1, 2) AS j WHERE r % 199 > 0""")
+    lab.run("SET work_mem = '64kB'; SET temp_file_limit = '8MB'")
+    lab.run("SELECT madpca.pca_sparse_train('cells', 'pc', 'r', 'c', 'v', 50000, 200, 3, 'g')")
+    lab.run("SELECT madpca.pca_sparse_project('cells', 'pc', 'o', 'r', 'c', 'v', 50000, 200)")
+    variances = "SELECT var_samp(row_vec[1]), count(*) FROM o GROUP BY g ORDER BY g"
+    expected = "SELECT std_dev ^ 2, 50000 FROM pc WHERE row_id = 1 ORDER BY g"
+    assert_allclose(lab.matrix(variances), lab.matrix(expected))
+
+
 def test_nulls_zeros_and_tiny_values(lab):
     x = np.array([[1.0, 0], [0, 2], [0, 0], [4, 1]])
     store(lab, x)

@@ -30,8 +30,8 @@ END $$;
 
 -- A subquery with every row of every group: k1, k2, ..., r and scores, which are NULL in an unknown group. Also three
 -- sums of squares, all over the scale: of the row (input), of the centred row, and of the terms that made that (size).
--- fits_sql is a FROM item with the rows of fits. A row's cells are packed before they meet the model, so that no
--- sort or hash table holds loadings for each cell.
+-- fits_sql is a FROM item with the rows of fits. The model is joined last, so that no sort or hash join that spills
+-- to disk carries a copy of it for each row.
 CREATE OR REPLACE FUNCTION @extschema@._sparse_scores_sql(
     cells @extschema@._source, row_count integer, fits @extschema@._fits[], fits_sql text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -50,15 +50,16 @@ BEGIN
             FROM %4$s s GROUP BY g, r)
         SELECT %5$s, sums[4 : 3 + k] AS scores, sums[1] AS input, sums[2] AS centered, sums[3] AS size
         FROM (
-            SELECT every_row.*, m.k, (
+            SELECT %5$s, g, m.k, (
                 SELECT ARRAY[coalesce(pg_catalog.sum(x * x), 0),
                     coalesce(pg_catalog.sum(y * (y - m.origin[c] - m.origin[c])), 0) + m.squares,
                     coalesce(pg_catalog.sum(y * y), 0) + m.squares, %6$s]
                 FROM (SELECT c, %7$s AS x, %8$s AS y
                       FROM (SELECT pg_catalog.unnest(cs), pg_catalog.unnest(vs), pg_catalog.unnest(ds)) AS u(c, v, d)
                       OFFSET 0) AS scaled) AS sums
-            FROM (SELECT grp.*, pg_catalog.generate_series(1, %9$s) AS r FROM grp) AS every_row
-            LEFT JOIN packed USING (g, r) LEFT JOIN model m USING (g) OFFSET 0) AS summed
+            FROM (SELECT * FROM (SELECT grp.*, pg_catalog.generate_series(1, %9$s) AS r FROM grp) AS every_row
+                  LEFT JOIN packed USING (g, r) OFFSET 0) AS packed_row
+            LEFT JOIN model m USING (g) OFFSET 0) AS summed
         ORDER BY g, r)$sql$,
         @extschema@._cells_sql(cells, row_count),
         @extschema@._with_keys_sql(cells, format('(SELECT f, f.group_key FROM %s f)', fits_sql)),
