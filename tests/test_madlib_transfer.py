@@ -126,3 +126,13 @@ def test_export_refuses_whitening_and_never_overwrites(lab):
         lab.run("SELECT madpca.export_madlib('white', 'pc')")
     with pytest.raises(psycopg.errors.DuplicateTable):
         lab.run("SELECT madpca.export_madlib('m', 't')")
+
+
+@pytest.mark.parametrize("k", [1, 3])
+def test_an_imported_model_has_no_control_limits(lab, k):
+    lab.table("t", X)
+    lab.run(f"SELECT madpca.pca_train('t', 'pc', 'id', {k}); SELECT madpca.import_madlib('m', 'pc')")
+    lab.run("SELECT madpca.apply('m', 't', 'o', diagnostics => true)")
+    errors = (oracle.pca(X).scores[:, k:] ** 2).sum(axis=1)
+    assert_allclose(lab.matrix("SELECT reconstruction_error FROM o ORDER BY id")[:, 0], errors, atol=1e-12)
+    assert lab.rows("SELECT count(t2), count(is_outlier) FROM o") == [(30, 0)]
