@@ -128,7 +128,7 @@ def test_export_refuses_whitening_and_never_overwrites(lab):
         lab.run("SELECT madpca.export_madlib('m', 't')")
 
 
-@pytest.mark.parametrize("k", [1, 3])
+@pytest.mark.parametrize("k", [1, 3, 4])
 def test_an_imported_model_has_no_control_limits(lab, k):
     lab.table("t", X)
     lab.run(f"SELECT madpca.pca_train('t', 'pc', 'id', {k}); SELECT madpca.import_madlib('m', 'pc')")

@@ -76,7 +76,9 @@ DECLARE
     -- With no variance left, only a row that leaves the model's space by more than rounding is an outlier.
     error_limit float8 := @extschema@._times(eigenvalues[1], 1e-10);
 BEGIN
-    IF k > 0 AND n >= k + 1 THEN  -- for a new row from a normal distribution
+    IF n = 'NaN' THEN  -- unknown, as in a model from MADlib
+        t2_limit := NULL;
+    ELSIF k > 0 AND n >= k + 1 THEN  -- for a new row from a normal distribution
         t2_limit := k * (n + 1) * (n - ddof) / (n * (n - k)) * @extschema@._f_quantile(share, k, least(n - k, 1e7));
     END IF;
     IF 'NaN' = ANY (eigenvalues) THEN  -- the limit needs the whole spectrum
