@@ -6,6 +6,7 @@ from typing import Literal, TypedDict
 from madpca.errors import InputError
 
 Method = Literal["auto", "aggregates", "blocks", "numpy", "client"]
+Solver = Literal["auto", "covariance", "gram", "randomized"]
 Missing = Literal["drop", "mean", "error"]
 Layout = Literal["columns", "array", "vector"]
 Names = Sequence[str] | str | None
@@ -43,6 +44,9 @@ class ComponentOptions(TypedDict, total=False):
 
 class FitOptions(MomentsOptions, ComponentOptions, total=False):
     """Everything that `fit` takes."""
+
+    solver: Solver | None
+    extra_passes: int | None
 
 
 def check_names(given: Mapping[str, object], kind: type) -> None:

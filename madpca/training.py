@@ -8,9 +8,10 @@ import numpy as np
 
 from madpca.client import ClientScan
 from madpca.fits import FIT_COLUMNS, Fits
-from madpca.kernels.spectrum import read_array, solve_problems, solve_rows
+from madpca.kernels.spectrum import read_array, solve_problems
 from madpca.results import Moments
 from madpca.session import Floats, Opaque, Session, to_json
+from madpca.wide import WideFit, solve_block
 
 Options = Mapping[str, object]
 
@@ -20,9 +21,9 @@ class _Plan:
 
     def __init__(self, session: Session, call: str, *parameters: object, options: Options) -> None:
         self._session = session
-        data, self._method, self._weighted, seconds = session.row(
-            "SELECT pg_catalog.record_send(p), p.method, (p.options).weights IS NOT NULL, p.seconds"
-            f" FROM {call} AS p",
+        data, self.method, self.solver, self._weighted, seconds = session.row(
+            "SELECT pg_catalog.record_send(p), p.method, (p.options).solver, (p.options).weights IS NOT NULL,"
+            f" p.seconds FROM {call} AS p",
             *parameters,
             to_json({**options, "progress": session.progress.enabled}),
         )
@@ -31,7 +32,7 @@ class _Plan:
 
     def moments(self) -> tuple[str, tuple[object, ...]]:
         """SQL for the moments, and its parameters: the plan is $1, and $2 is taken too."""
-        if self._method == "client":
+        if self.method == "client":
             return "$2::@._moments[]", (self.value, self.client_scan().moments())
         return "coalesce($2::@._moments[], @._compute_moments($1::@._plan))", (self.value, None)
 
@@ -75,7 +76,12 @@ def fit(
         "SELECT @._has_fewer_rows($1, @._caller_path(), $2)", source, threshold
     )
     options = {**options, "method": "client"} if in_memory else options
-    plan = _Plan(session, "@._plan_fit($1, @._caller_path(), $2, false)", source, options=options)
+    plan = _Plan(session, "@._plan_solver($1, @._caller_path(), $2, false)", source, options=options)
+    if plan.solver != "covariance" and plan.method == "client":
+        wide = WideFit(session, plan.value, name, replace)
+        return _finish(session, *(wide.gram() if plan.solver == "gram" else wide.randomized()))
+    if plan.solver != "covariance":
+        return _read_fits(session, "@._solve_wide($1, $2, $3)", name, plan.value, replace)
     if in_memory and not options.get("group_by"):
         return _fit_by_svd(session, plan, name, replace)
     moments_sql, parameters = plan.moments()
@@ -107,32 +113,32 @@ def _solve(session: Session, job_sql: str, *parameters: object) -> Fits:
 
 
 def _finish(session: Session, job: Opaque, solutions: Floats) -> Fits:
+    return _read_fits(session, "(SELECT $1::@._job, $2)", job, solutions)
+
+
+def _read_fits(session: Session, solved_sql: str, *parameters: object) -> Fits:
+    """Finishes the job and solutions that `solved_sql` gives."""
     rows = session.rows(
-        f"SELECT {FIT_COLUMNS} FROM (SELECT ($1::@._job).model) AS j(m),"
-        " pg_catalog.unnest(@._finish($1, $2)) AS f WHERE f.n_components > 0",
-        job,
-        solutions,
+        f"SELECT {FIT_COLUMNS} FROM {solved_sql} AS s(job, solutions), LATERAL (SELECT (job).model) AS j(m),"
+        " pg_catalog.unnest(@._finish(job, solutions)) AS f WHERE f.n_components > 0",
+        *parameters,
     )
     return Fits.from_rows(rows)
 
 
 def _fit_by_svd(session: Session, plan: _Plan, name: str | None, replace: bool) -> Fits:
+    """As the solver "gram", but with the products too, which update and refit need."""
     scan = plan.client_scan(keep_rows=True)
-    job, is_fit, ddof, center, anchor, shift, scale = session.row(
-        "SELECT pg_catalog.record_send(@._fit_job($3, $1, $2, $4, 'svd')), why IS NULL, (p).options.ddof,"
-        " (p).options.center, (m).anchor, (m).shift,"
-        " CASE WHEN why IS NULL THEN (@._scaling_of(m, (p).options)).scale END"
-        " FROM (SELECT $1::@._plan, ($2::@._moments[])[1]) AS given(p, m),"
-        " @._why_unfit(m, (p).options) AS why",
+    job, layout, recipe = session.row(
+        "SELECT pg_catalog.record_send(@._fit_job($3, $1::@._plan, $2::@._moments[], $4, 'svd')),"
+        " (@._layout($1))[:2], pg_catalog.array_send(@._recipe($2[1], ($1).options))",
         plan.value,
         scan.moments(),
         name,
         replace,
     )
-    if not is_fit:
+    if recipe is None:
         return _finish(session, Opaque(job), np.empty(0))  # which says why not
-    rows = np.concatenate(scan.blocks or [], dtype=np.float64)
-    rows = rows[np.isfinite(rows).all(axis=1)]
-    x, weights = rows[:, : len(scale)], rows[:, len(scale) :].prod(axis=1, keepdims=True)
-    z = (x - anchor - shift if center else x) / scale
-    return _finish(session, Opaque(job), solve_rows(z * np.sqrt(weights / (weights.sum() - ddof))))
+    block = np.concatenate(scan.blocks or [], dtype=np.float64).tobytes()
+    # The scan has made the rows dense, and filled their gaps.
+    return _finish(session, Opaque(job), solve_block(block, [*layout, 0, 0], read_array(recipe)))

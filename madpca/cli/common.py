@@ -84,6 +84,15 @@ class Components:
     """Give the scores unit variance."""
 
 
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Solving:
+    solver: Literal["auto", "covariance", "gram", "randomized"] | None = None
+    """How to find the components. Default: auto, by the shape of the data."""
+    extra_passes: int | None = None
+    """The most passes that the solver randomized adds to its first two. Default: until it is accurate."""
+
+
 def say(message: str) -> None:
     from madpca.text import printable
 

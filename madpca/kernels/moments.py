@@ -51,6 +51,11 @@ def unpack(block: bytes) -> Floats:
     return x.reshape(rows, width)
 
 
+def to_cells(block: bytes) -> bytes:
+    """The rows of a chunk as plain float64 values, which is how wide.py takes them."""
+    return unpack(block).astype(np.float64, copy=False).tobytes()
+
+
 def of_rows(x: Floats, weighted: bool) -> Moments:
     """The moments of the complete rows. If `weighted`, the last column holds the weights."""
     with np.errstate(all="ignore"):

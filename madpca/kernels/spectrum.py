@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 # eigh errs by about 1e-16 of the largest eigenvalue, so below this share it gives fewer than 9 digits.
 _TRUSTED_SHARE = 1e-7
+_ORTHOGONAL_SHARE = 1e-4
 ARRAY_CELL = np.dtype([("length", ">i4"), ("x", ">f8")])
 
 
@@ -58,14 +59,27 @@ def _solve_alike(problems: Floats) -> list[Floats]:
     return solutions
 
 
-def solve_rows(z: Floats) -> Floats:
-    """The solution for the matrix zᵀz, by an SVD of z, which never squares the data."""
+def solve_rows(z: Floats, wanted: int) -> Floats:
+    """The solution for the matrix zᵀz, in memory of the size of z."""
+    rows, width = z.shape
+    values = np.zeros(width)
+    if rows < width and wanted <= rows:
+        found, left = np.linalg.eigh(z @ z.T)
+        # Vectors from the small matrix lose their orthogonality as their eigenvalues shrink.
+        if found[-wanted] > _ORTHOGONAL_SHARE * found[-1]:
+            values[:rows] = found[::-1]
+            vectors = (left[:, ::-1][:, :wanted] / np.sqrt(values[:wanted])).T @ z
+            return np.concatenate([[wanted], values, vectors.ravel()])
+    # An SVD never squares the data. Rows of zeros give it more vectors, since weights count as rows.
     order = np.argsort(-np.einsum("ij,ij->j", z, z), kind="stable")
-    singular_values, left = _graded_svd(np.transpose(np.linalg.qr(z[:, order], mode="r")))
-    values, vectors = np.zeros(z.shape[1]), np.empty(left.shape)
+    factor = np.transpose(np.linalg.qr(np.pad(z[:, order], [(0, max(wanted - rows, 0)), (0, 0)]), mode="r"))
+    singular_values, left = _graded_svd(factor, complete=False)
     values[: len(singular_values)] = singular_values**2
-    vectors[:, order] = left.T
-    return np.concatenate([[len(vectors)], values, vectors.ravel()])
+    # Rounding in large features can outrank a real eigenvalue, and SQL needs the vectors to tell which.
+    count = wanted if values[wanted - 1] > _TRUSTED_SHARE * values[0] else len(singular_values)
+    vectors = np.empty((count, width))
+    vectors[:, order] = left.T[:count]
+    return np.concatenate([[count], values, vectors.ravel()])
 
 
 def _without_constants(lower: Floats, careful: bool) -> tuple[Floats, Floats]:
@@ -106,16 +120,16 @@ def _pivoted_cholesky(matrix: Floats) -> tuple[Floats, list[int]]:
         pivots.append(pivot)
 
 
-def _graded_svd(factor: Floats) -> tuple[Floats, Floats]:
-    """Singular values, each accurate relative to its own size, and all the left vectors.
+def _graded_svd(factor: Floats, complete: bool = True) -> tuple[Floats, Floats]:
+    """Singular values, each accurate relative to its own size, and left vectors: with `complete`, all.
 
     One SVD is accurate only relative to the largest value. So the small end is split off and done again.
     """
-    left, values, right = np.linalg.svd(factor)
+    left, values, right = np.linalg.svd(factor, full_matrices=complete)
     large = int((values > 1e-5 * values[0]).sum())
     if large in (0, len(values)):
         return values, left
-    basis, triangle = np.linalg.qr(factor @ right.T, mode="complete")
+    basis, triangle = np.linalg.qr(factor @ right.T, mode="complete" if complete else "reduced")
     small_values, small_left = _graded_svd(triangle[large:, large:])
     return np.concatenate([values[:large], small_values]), np.hstack(
         [basis[:, :large], basis[:, large:] @ small_left]

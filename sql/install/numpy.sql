@@ -1,5 +1,5 @@
 -- What only a superuser can create. Built-in types only, so these outlive an ordinary role's reinstall.
--- The PL/Python functions never call back into the database: that is not safe in a parallel worker.
+-- Calling back into the database is not safe in a parallel query, so the one function that does is UNSAFE.
 
 CREATE OR REPLACE FUNCTION @extschema@._array_bytes(anyarray) RETURNS bytea
 LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE AS 'byteasend';
@@ -24,6 +24,47 @@ CREATE OR REPLACE FUNCTION @extschema@._numpy_solve(problems bytea) RETURNS floa
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load spectrum@
 return SD["solve_problems"](problems).tolist()
+$$;
+
+-- A packed block as plain float64 values, row after row.
+CREATE OR REPLACE FUNCTION @extschema@._numpy_cells(block bytea) RETURNS bytea
+LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
+@load moments@
+return SD["to_cells"](block)
+$$;
+
+CREATE OR REPLACE FUNCTION @extschema@._numpy_summarize(state bytea, block bytea, layout integer[]) RETURNS bytea
+LANGUAGE plpython3u IMMUTABLE PARALLEL SAFE AS $$
+@load wide@
+return SD["summarize"](state, block, layout)
+$$;
+
+CREATE OR REPLACE FUNCTION @extschema@._numpy_summary(state bytea) RETURNS float8[]
+LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
+@load wide@
+return SD["summary_vector"](state).tolist()
+$$;
+
+CREATE OR REPLACE FUNCTION @extschema@._numpy_standardize(block bytea, layout integer[], recipe float8[]) RETURNS bytea
+LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
+@load wide@
+return SD["standardize"](block, layout, recipe).tobytes()
+$$;
+
+CREATE OR REPLACE FUNCTION @extschema@._numpy_solve_rows(z bytea, width integer, wanted integer) RETURNS float8[]
+LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
+@load spectrum@
+return SD["solve_rows"](SD["np"].frombuffer(z).reshape(-1, width), wanted).tolist()
+$$;
+
+-- It asks for the blocks itself, or its vectors would be copied in and out for each one.
+CREATE OR REPLACE FUNCTION @extschema@._numpy_randomized(
+    next_block_sql text, layout integer[], recipe float8[], settings float8[]) RETURNS float8[]
+LANGUAGE plpython3u VOLATILE STRICT PARALLEL UNSAFE AS $$
+@load wide@
+def read():
+    return iter(lambda: plpy.execute(next_block_sql)[0]["block"], None)
+return SD["solve_randomized"](read, layout, recipe, settings).tolist()
 $$;
 
 COMMENT ON FUNCTION @extschema@._numpy_solve(bytea) IS '@numpy_checksum@';

@@ -4,10 +4,12 @@ CREATE OR REPLACE VIEW @extschema@.models AS
 SELECT m.model, f.group_key, m.source, f.n, f.rows_dropped, cardinality(f.mean) AS n_features, f.n_components,
     (m.options -> 'center')::boolean AS center, (m.options -> 'scale')::boolean AS scale,
     m.method, m.solver, m.created_at, m.updated_at,
-    (m.options -> 'whiten')::boolean AS whiten, (m.options -> 'ddof')::integer AS ddof, f.total_variance, m.options
+    (m.options -> 'whiten')::boolean AS whiten, (m.options -> 'ddof')::integer AS ddof, f.total_variance, m.options,
+    coalesce((m.options -> 'tolerance')::float8, 0) AS tolerance
 FROM @extschema@._models m JOIN @extschema@._fits f USING (model)
 WHERE f.n_components > 0;
-COMMENT ON VIEW @extschema@.models IS 'A row per model and group.';
+COMMENT ON VIEW @extschema@.models IS
+    'A row per model and group. tolerance bounds the kept eigenvalues'' relative error; 0 means only rounding.';
 
 CREATE OR REPLACE VIEW @extschema@.variance AS
 SELECT f.model, f.group_key, e.component::integer, e.eigenvalue, sqrt(e.eigenvalue) AS std_dev,

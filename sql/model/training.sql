@@ -5,9 +5,10 @@
 CREATE OR REPLACE FUNCTION @extschema@._model_options(options @extschema@._options) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
-    RETURN jsonb_strip_nulls(to_jsonb(options)) - '{features, exclude, method, memory_mb, progress}'::text[];
+    RETURN jsonb_strip_nulls(to_jsonb(options)) - '{features, exclude, method, solver, memory_mb, progress}'::text[];
 END $$;
 
+-- A plan for the solver "covariance". _plan_solver chooses among all three.
 CREATE OR REPLACE FUNCTION @extschema@._plan_fit(source text, caller_path text, given jsonb, solved_in_server boolean)
 RETURNS @extschema@._plan
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
@@ -38,6 +39,8 @@ BEGIN
     IF model.options ->> 'missing' = 'mean' THEN
         RAISE feature_not_supported USING HINT = 'Fit it again from all the rows.', MESSAGE = format(
             'model "%s" cannot be updated: new rows would change the means that filled its missing values', name);
+    ELSIF model.solver IN ('gram', 'randomized') THEN
+        PERFORM @extschema@._stored_moments(name);  -- which refuses, and better before the scan than after
     END IF;
     RETURN @extschema@._plan_fit(source, caller_path,
         (model.options - 'n_components') || given || jsonb_build_object('features', model.columns), solved_in_server);
@@ -111,10 +114,11 @@ BEGIN
     RETURN fits;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._solve_and_store(job @extschema@._job) RETURNS SETOF @extschema@.variance
+CREATE OR REPLACE FUNCTION @extschema@._solve_and_store(job @extschema@._job, solutions float8[] DEFAULT NULL)
+RETURNS SETOF @extschema@.variance
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
-    PERFORM @extschema@._finish(job, @extschema@._solve(@extschema@._job_problems(job)));
+    PERFORM @extschema@._finish(job, coalesce(solutions, @extschema@._solve(@extschema@._job_problems(job))));
     RETURN QUERY SELECT * FROM @extschema@.variance v WHERE v.model = (job).model.model ORDER BY group_key, component;
 END $$;
 
@@ -124,19 +128,26 @@ CREATE OR REPLACE FUNCTION @extschema@.fit(
     center boolean DEFAULT true, scale boolean DEFAULT false, whiten boolean DEFAULT false, ddof integer DEFAULT 1,
     missing text DEFAULT NULL, group_by text[] DEFAULT NULL, weights text DEFAULT NULL,
     sample float8 DEFAULT NULL, seed bigint DEFAULT NULL, method text DEFAULT 'auto',
-    memory_mb integer DEFAULT 1024, replace boolean DEFAULT false)
+    memory_mb integer DEFAULT 1024, replace boolean DEFAULT false,
+    solver text DEFAULT 'auto', extra_passes integer DEFAULT NULL)
 RETURNS SETOF @extschema@.variance
 LANGUAGE plpgsql VOLATILE SET extra_float_digits = 3 AS $$
 DECLARE
     plan @extschema@._plan;
 BEGIN
     PERFORM @extschema@._check_name_free(model, replace);
-    plan := @extschema@._plan_fit(source, @extschema@._caller_path(), pg_catalog.jsonb_build_object(
+    plan := @extschema@._plan_solver(source, @extschema@._caller_path(), pg_catalog.jsonb_build_object(
         'features', features, 'exclude', exclude, 'n_components', n_components, 'variance', variance,
         'center', center, 'scale', scale, 'whiten', whiten, 'ddof', ddof, 'missing', missing, 'group_by', group_by,
-        'weights', weights, 'sample', sample, 'seed', seed, 'method', method, 'memory_mb', memory_mb), true);
-    RETURN QUERY SELECT * FROM @extschema@._solve_and_store(
-        @extschema@._fit_job(model, plan, @extschema@._compute_moments(plan), replace));
+        'weights', weights, 'sample', sample, 'seed', seed, 'method', method, 'memory_mb', memory_mb,
+        'solver', solver, 'extra_passes', extra_passes), true);
+    IF (plan).options.solver = 'covariance' THEN
+        RETURN QUERY SELECT * FROM @extschema@._solve_and_store(
+            @extschema@._fit_job(model, plan, @extschema@._compute_moments(plan), replace));
+    ELSE
+        RETURN QUERY SELECT stored.* FROM @extschema@._solve_wide(model, plan, replace) AS solved,
+            @extschema@._solve_and_store(solved.job, solved.solutions) AS stored;
+    END IF;
 END $$;
 COMMENT ON FUNCTION @extschema@.fit IS
     'Finds the principal components of a table or view, stores them as a model, and returns its rows of variance.';

@@ -7,13 +7,18 @@ BEGIN
         ->> 'Plan Rows';
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._check_memory(plan @extschema@._plan) RETURNS void
+-- Results travel in one array, and PostgreSQL caps a value at 1 GB.
+CREATE OR REPLACE FUNCTION @extschema@._allowed_mb(options @extschema@._options) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN least((options).memory_mb, 4096);
+
+-- Why the covariance matrices do not fit in memory, or NULL if they do.
+CREATE OR REPLACE FUNCTION @extschema@._why_too_large(plan @extschema@._plan) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- Triangles of products in flight, and the square matrices of the solver.
     mb_per_group CONSTANT float8 := 40 * ((plan).source.width + 4) ^ 2 / 2 ^ 20;
-    -- The groups' moments travel in one array, and PostgreSQL caps a value at 1 GB.
-    allowed_mb CONSTANT float8 := least((plan).options.memory_mb, 4096);
+    allowed_mb CONSTANT float8 := @extschema@._allowed_mb(plan.options);
     group_count float8 := 1;
 BEGIN
     -- The estimate of the groups is too rough to refuse on, so count them when it matters.
@@ -22,12 +27,33 @@ BEGIN
             'SELECT pg_catalog.count(*) FROM (SELECT DISTINCT %s FROM %s t) g',
             (SELECT string_agg(key_sql, ', ') FROM unnest((plan).source.groups)), (plan).source.name)) AS q(n bigint);
     END IF;
-    IF group_count * mb_per_group > allowed_mb THEN
-        RAISE program_limit_exceeded USING
-            MESSAGE = format('%s with %s features need about %s MB, but %s MB are allowed',
-                CASE WHEN group_count > 1 THEN group_count || ' groups' ELSE 'the moments of a table' END,
-                (plan).source.width, ceil(group_count * mb_per_group), allowed_mb),
-            HINT = 'Raise memory_mb (up to 4096 counts here), or use fewer features or groups.';
+    RETURN CASE WHEN group_count * mb_per_group > allowed_mb THEN format(
+        '%s with %s features need about %s MB, but %s MB are allowed',
+        CASE WHEN group_count > 1 THEN group_count || ' groups' ELSE 'the moments of a table' END,
+        (plan).source.width, ceil(group_count * mb_per_group), allowed_mb) END;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._check_memory(plan @extschema@._plan) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    reason CONSTANT text := @extschema@._why_too_large(plan);
+BEGIN
+    IF reason IS NOT NULL THEN
+        RAISE program_limit_exceeded USING MESSAGE = reason,
+            HINT = 'Raise memory_mb (up to 4096 counts here), or use fewer features or groups. '
+                   'In fit, the solvers gram and randomized need no covariance matrix.';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._check_method(name text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    advice text;
+BEGIN
+    SELECT how_to_enable INTO advice FROM @extschema@.methods() WHERE method = name AND NOT available;
+    IF FOUND THEN
+        RAISE feature_not_supported USING HINT = advice,
+            MESSAGE = format('method "%s" is not available in this installation', name);
     END IF;
 END $$;
 
@@ -42,11 +68,7 @@ BEGIN
         SELECT method INTO plan.method FROM @extschema@.methods() WHERE available
         ORDER BY @extschema@._seconds(plan, method) LIMIT 1;
     ELSE
-        SELECT how_to_enable INTO advice FROM @extschema@.methods() WHERE method = plan.method AND NOT available;
-        IF FOUND THEN
-            RAISE feature_not_supported USING HINT = advice,
-                MESSAGE = format('method "%s" is not available in this installation', plan.method);
-        END IF;
+        PERFORM @extschema@._check_method(plan.method);
     END IF;
 
     plan.workers := @extschema@._workers(plan, plan.method);
@@ -65,7 +87,8 @@ BEGIN
     RETURN plan;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._make_plan(source_name text, caller_path text, given jsonb)
+-- The source and its size, with no method yet.
+CREATE OR REPLACE FUNCTION @extschema@._survey(source_name text, caller_path text, given jsonb)
 RETURNS @extschema@._plan
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -75,7 +98,7 @@ DECLARE
     plan @extschema@._plan;
 BEGIN
     plan.rows := @extschema@._estimate_rows(source, '');
-    plan.widths := @extschema@._widths(source);
+    plan.widths := coalesce(@extschema@._sparse_widths(source), @extschema@._widths(source));
     source.width := plan.widths[1];
     source := @extschema@._with_pages(source);
     IF options.sample < 1 THEN
@@ -87,6 +110,16 @@ BEGIN
         source, 'DISTINCT ' || (SELECT string_agg(key_sql, ', ') FROM unnest(source.groups))) END;
     plan.source := source;
     plan.options := options;
+    RETURN plan;
+END $$;
+
+-- A plan for the moments.
+CREATE OR REPLACE FUNCTION @extschema@._make_plan(source_name text, caller_path text, given jsonb)
+RETURNS @extschema@._plan
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    plan CONSTANT @extschema@._plan := @extschema@._survey(source_name, caller_path, given);
+BEGIN
     PERFORM @extschema@._check_memory(plan);
     RETURN @extschema@._choose_method(plan);
 END $$;

@@ -13,11 +13,14 @@ CREATE OR REPLACE FUNCTION @extschema@._read_options(given jsonb) RETURNS @extsc
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     defaults CONSTANT jsonb := '{"center": true, "scale": false, "whiten": false, "ddof": 1, "group_by": [],
-                                 "exclude": [], "method": "auto", "memory_mb": 1024, "progress": false}';
+                                 "exclude": [], "method": "auto", "solver": "auto", "memory_mb": 1024,
+                                 "progress": false}';
     o @extschema@._options;
 BEGIN
     PERFORM @extschema@._check_option(given ->> 'n_components' ~ '^-?[0-9]+$',
         'n_components', given -> 'n_components', 'a whole number (use variance for a share)');
+    PERFORM @extschema@._check_option(given ->> 'extra_passes' ~ '^-?[0-9]+$',
+        'extra_passes', given -> 'extra_passes', 'a whole number');
     o := jsonb_populate_record(o, defaults || jsonb_strip_nulls(given));
     PERFORM
         @extschema@._check_option(o.n_components >= 1, 'n_components', o.n_components, 'at least 1'),
@@ -28,6 +31,11 @@ BEGIN
         @extschema@._check_option(cardinality(o.features) > 0, 'features', o.features, 'at least one column'),
         @extschema@._check_option(o.missing IN ('drop', 'mean', 'error'),
             'missing', o.missing, 'drop, mean or error'),
+        @extschema@._check_option(o.solver IN ('auto', 'covariance', 'gram', 'randomized'),
+            'solver', o.solver, 'auto, covariance, gram or randomized'),
+        @extschema@._check_option(o.extra_passes >= 0, 'extra_passes', o.extra_passes, 'at least 0'),
+        @extschema@._check_option(o.extra_passes IS NULL OR o.solver IN ('auto', 'randomized'),
+            'solver', o.solver, 'randomized or auto where extra_passes is given'),
         @extschema@._check_option(o.method IN ('auto', 'aggregates', 'blocks', 'numpy', 'client'),
             'method', o.method, 'auto, aggregates, blocks, numpy or client');
     RETURN o;

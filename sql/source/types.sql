@@ -13,6 +13,9 @@ CREATE TYPE @extschema@._options AS (
     sample        float8,
     seed          bigint,
     method        text,
+    solver        text,
+    extra_passes  integer,
+    tolerance     float8,    -- of the solver "randomized": in a plan what it must reach, in a model what it did
     memory_mb     integer,
     progress      boolean    -- the client wants progress messages
 );

@@ -70,8 +70,8 @@ DECLARE
     sign float8;
     c integer;
 BEGIN
-    fit := ROW(NULL, NULL, m.group_key, m.n, m.rows_used, m.rows_dropped, m.anchor, m.shift, m.products, 0,
-               NULL, NULL, NULL, NULL, NULL, NULL);
+    fit := ROW(NULL, NULL, m.group_key, m.n, m.rows_used, m.rows_dropped, m.anchor, m.shift,
+               CASE WHEN NOT @extschema@._is_diagonal(m) THEN m.products END, 0, NULL, NULL, NULL, NULL, NULL, NULL);
     IF eigenvalues IS NULL THEN
         RETURN fit;
     END IF;

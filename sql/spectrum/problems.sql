@@ -2,20 +2,29 @@
 --   a problem is  width, vectors wanted, whether it is graded, then the lower triangle;
 --   a solution is the number of vectors, all the eigenvalues (descending), then the vectors.
 
+-- The wide solvers' moments hold only the diagonal of the products.
+CREATE OR REPLACE FUNCTION @extschema@._is_diagonal(m @extschema@._moments) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN cardinality((m).anchor) > 1 AND cardinality((m).products) = cardinality((m).anchor);
+
 CREATE OR REPLACE FUNCTION @extschema@._scaling_of(m @extschema@._moments, options @extschema@._options)
 RETURNS @extschema@._scaling
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    std_dev CONSTANT float8[] := @extschema@._std_devs(m, options.ddof);
+    is_diagonal CONSTANT boolean := @extschema@._is_diagonal(m);
+    variance float8;
+    std_dev float8[];
     scale float8[];
     diagonal float8[];
     smallest float8 := 'Infinity';
     largest float8 := 0;
 BEGIN
-    FOR j IN 1 .. cardinality(std_dev) LOOP
+    FOR j IN 1 .. cardinality(m.anchor) LOOP
+        variance := greatest(m.products[CASE WHEN is_diagonal THEN j ELSE @extschema@._triangle(j, j) END], 0);
+        variance := @extschema@._over(variance, m.n - options.ddof);
+        std_dev[j] := sqrt(variance);
         scale[j] := CASE WHEN options.scale AND std_dev[j] > 0 THEN std_dev[j] ELSE 1 END;
-        diagonal[j] := CASE WHEN std_dev[j] = 0 THEN 0 WHEN options.scale THEN 1
-                            ELSE m.products[@extschema@._triangle(j, j)] / (m.n - options.ddof) END;
+        diagonal[j] := CASE WHEN options.scale AND variance > 0 THEN 1 ELSE variance END;
         IF NOT options.center THEN
             diagonal[j] := diagonal[j] + m.n / (m.n - options.ddof)
                 * @extschema@._times(m.anchor[j] / scale[j], m.anchor[j] / scale[j]);
@@ -26,10 +35,11 @@ BEGIN
     RETURN ROW(std_dev, scale, diagonal, largest / 1e5 > smallest)::@extschema@._scaling;
 END $$;
 
--- A row of weight 3 counts as three rows.
+-- A row of weight 3 counts as three rows, except in wide data, where the extra components would be huge.
 CREATE OR REPLACE FUNCTION @extschema@._most_components(m @extschema@._moments) RETURNS integer
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN least(greatest((m).rows_used, floor((m).n)), cardinality((m).anchor));
+RETURN least(greatest((m).rows_used, CASE WHEN NOT @extschema@._is_diagonal(m) THEN floor((m).n) END),
+             cardinality((m).anchor));
 
 -- Why a group cannot be fitted, or NULL if it can.
 CREATE OR REPLACE FUNCTION @extschema@._why_unfit(m @extschema@._moments, options @extschema@._options) RETURNS text
@@ -81,12 +91,17 @@ BEGIN
     RETURN problems;
 END $$;
 
+-- The largest matrix that the solver in PL/pgSQL takes on.
+CREATE OR REPLACE FUNCTION @extschema@._most_in_plpgsql() RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 500;
+
 -- Stops a fit that cannot succeed before it reads the table.
 CREATE OR REPLACE FUNCTION @extschema@._check_solvable(width integer, options @extschema@._options, in_server boolean)
 RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    most_in_plpgsql CONSTANT integer := 500;
+    most_in_plpgsql CONSTANT integer := @extschema@._most_in_plpgsql();
 BEGIN
     IF options.n_components > width THEN
         RAISE invalid_parameter_value USING MESSAGE = format(
@@ -94,7 +109,8 @@ BEGIN
     ELSIF in_server AND width > most_in_plpgsql AND NOT @extschema@._has_numpy() THEN
         RAISE program_limit_exceeded USING
             MESSAGE = format('without NumPy, SQL can fit at most %s features, not %s', most_in_plpgsql, width),
-            HINT = 'Fit from Python or with "madpca fit", or run "madpca install --plpython" as a superuser.';
+            HINT = 'Fit from Python or with "madpca fit", or run "madpca install --plpython" as a superuser. '
+                   'For few rows, set solver to gram.';
     END IF;
 END $$;
 

@@ -1,0 +1,65 @@
+-- The solver "randomized": one pass for the means and scales, then passes that multiply a few vectors by the
+-- covariance matrix without forming it. madpca/kernels/wide.py does the arithmetic.
+
+-- The relative error of the kept eigenvalues at which it stops.
+CREATE OR REPLACE FUNCTION @extschema@._tolerance() RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 1e-6;
+
+-- Vectors to iterate on, tolerance, extra passes or -1, seed, and the bytes left over to keep rows in.
+CREATE OR REPLACE FUNCTION @extschema@._randomized_settings(plan @extschema@._plan) RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY[@extschema@._iterated_vectors(plan.options), @extschema@._tolerance(),
+    coalesce((plan).options.extra_passes, -1), coalesce((plan).options.seed, 0) & 2147483647,
+    (@extschema@._allowed_mb(plan.options) - @extschema@._randomized_mb(plan)) * 2 ^ 20];
+
+-- The job, with the tolerance that was reached. Falling short is an error, unless the user set the passes.
+CREATE OR REPLACE FUNCTION @extschema@._with_tolerance(job @extschema@._job, reached float8, passes float8)
+RETURNS @extschema@._job
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+DECLARE
+    model @extschema@._models := job.model;
+    outcome CONSTANT text := format('after %s passes the eigenvalues of %s have a relative error of up to %s, not %s',
+        passes, model.source, trim(to_char(reached, '9.9EEEE')), @extschema@._tolerance());
+BEGIN
+    IF reached > (model.options -> 'tolerance')::float8 THEN
+        RAISE data_exception USING MESSAGE = 'the solver randomized did not converge: ' || outcome, HINT =
+            'Set scale if the features differ greatly in size, or ask for fewer components. Leave extra_passes out to '
+            'allow more passes, or give it with solver set to randomized to accept an approximation.';
+    ELSIF reached > @extschema@._tolerance() THEN
+        RAISE NOTICE '%', outcome USING HINT = 'Leave extra_passes out to iterate until they are accurate.';
+    END IF;
+    model.options := model.options || jsonb_build_object('tolerance', reached);
+    job.model := model;
+    RETURN job;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._solve_randomized(name text, plan @extschema@._plan, replace boolean)
+RETURNS @extschema@._solved
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    layout CONSTANT integer[] := @extschema@._layout(plan);
+    opened CONSTANT record := @extschema@._open_blocks(plan);
+    rows_cursor refcursor := opened.rows_cursor;
+    moments @extschema@._moments[] := '{}';
+    job @extschema@._job;
+    state bytea;
+    merged bytea;
+    numbers float8[];
+BEGIN
+    LOOP
+        EXECUTE format('SELECT @extschema@._numpy_summarize($1, block, $2) FROM (%s) AS b WHERE block IS NOT NULL',
+                       opened.next_block_sql) INTO merged USING state, layout;
+        EXIT WHEN merged IS NULL;
+        state := merged;
+    END LOOP;
+    IF state IS NOT NULL THEN
+        EXECUTE 'SELECT @extschema@._numpy_summary($1)' INTO numbers USING state;
+        moments := ARRAY[@extschema@._summary_moments(plan.source, '{}', numbers)];
+    END IF;
+    job := @extschema@._wide_job(name, plan, moments, replace);
+    EXECUTE 'SELECT @extschema@._numpy_randomized($1, $2, $3, $4)' INTO numbers USING opened.next_block_sql, layout,
+        @extschema@._recipe(moments[1], plan.options), @extschema@._randomized_settings(plan);
+    CLOSE rows_cursor;
+    RETURN ROW(@extschema@._with_tolerance(job, numbers[1], numbers[2]), coalesce(numbers[3:], '{}'))::@extschema@._solved;
+END $$;
