@@ -4,12 +4,22 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from madpca.cli.common import DEFAULT_CONNECTION, Components, Connection, Data, Scan, print_table, say
+from madpca.cli.common import (
+    DEFAULT_CONNECTION,
+    Components,
+    Connection,
+    Data,
+    Scan,
+    Solving,
+    print_table,
+    say,
+)
 
 if TYPE_CHECKING:
     from madpca import Model
 
 _DEFAULT_COMPONENTS, _DEFAULT_DATA, _DEFAULT_SCAN = Components(), Data(), Scan()
+_DEFAULT_SOLVING = Solving()
 _MOST_ROWS = 60
 
 
@@ -29,6 +39,7 @@ def fit(
     *,
     components: Components = _DEFAULT_COMPONENTS,
     data: Data = _DEFAULT_DATA,
+    solving: Solving = _DEFAULT_SOLVING,
     in_memory_threshold: int = 0,
     replace: bool = False,
     connection: Connection = DEFAULT_CONNECTION,
@@ -41,7 +52,7 @@ def fit(
         in_memory_threshold: Read out a source of fewer rows, and fit it by an SVD.
         replace: Overwrite a model of that name.
     """
-    options = {**vars(components), **data.options()}
+    options = {**vars(components), **vars(solving), **data.options()}
     with connection.open() as db:
         _print_variance(
             db.fit(model, source, replace=replace, in_memory_threshold=in_memory_threshold, **options)
