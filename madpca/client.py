@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
+from functools import reduce
 
 import numpy as np
 from psycopg import sql
@@ -32,11 +33,29 @@ class ClientScan:
         self._session = session
         self._plan = plan
         self._weighted = weighted
+        self._in_single = False
         self._share_per_row = 0.0
         self.blocks: list[Floats] | None = [] if keep_rows else None
 
     def moments(self) -> Opaque:
         """The checked moments of every group, as the SQL type."""
+        folded = [item for part in self._parts() for item in part.items()]
+        data = self._session.value(
+            "SELECT pg_catalog.array_send(@._moments_from_client($1, $2::pg_catalog.text[], $3::integer[], $4))",
+            self._plan,
+            [key for key, _ in folded],
+            [len(moments.anchor) for _, moments in folded],
+            np.concatenate([np.empty(0), *(kernel.to_vector(moments) for _, moments in folded)]),
+        )
+        return Opaque(data)
+
+    def folded_bytes(self, in_single: bool) -> bytes | None:
+        """As the SQL function `_folded_bytes`, for a plan without groups."""
+        self._in_single = in_single
+        found = [moments for part in self._parts() for moments in part.values()]
+        return kernel.to_vector(reduce(kernel.merge, found)).tobytes() if found else None
+
+    def _parts(self) -> list[Parts]:
         session = self._session
         rows, seconds, is_parallel = session.row(
             "SELECT ($1::@._plan).rows, ($1).seconds, ($1).source.is_parallel",
@@ -56,15 +75,7 @@ class ClientScan:
                 parts += self._from_connections(query, connections)
             else:
                 parts.append(self._from_stripe(session.connection, query, 0, 1))
-        folded = [item for part in parts for item in part.items()]
-        data = session.value(
-            "SELECT pg_catalog.array_send(@._moments_from_client($1, $2::pg_catalog.text[], $3::integer[], $4))",
-            self._plan,
-            [key for key, _ in folded],
-            [len(moments.anchor) for _, moments in folded],
-            np.concatenate([np.empty(0), *(kernel.to_vector(moments) for _, moments in folded)]),
-        )
-        return Opaque(data)
+        return parts
 
     def _fold(self, parts: Parts, connection: Connection, query: str, *parameters: int) -> bool:
         """Adds the query's blocks to `parts` as they arrive, and tells whether there were any."""
@@ -75,8 +86,7 @@ class ClientScan:
                 x = kernel.unpack(block)
                 if self.blocks is not None:
                     self.blocks.append(x)
-                moments = kernel.of_rows(x, self._weighted)
-                parts[key] = kernel.merge(parts[key], moments) if key in parts else moments
+                parts[key] = kernel.add_rows(parts.get(key), x, self._weighted, self._in_single)
                 self._session.progress.advance(len(x) * self._share_per_row)
                 found = True
         return found

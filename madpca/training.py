@@ -21,9 +21,9 @@ class _Plan:
 
     def __init__(self, session: Session, call: str, *parameters: object, options: Options) -> None:
         self._session = session
-        data, self.method, self.solver, self._weighted, seconds = session.row(
-            "SELECT pg_catalog.record_send(p), p.method, (p.options).solver, (p.options).weights IS NOT NULL,"
-            f" p.seconds FROM {call} AS p",
+        data, self.method, self.solver, self.keeps_bytes, self._weighted, seconds = session.row(
+            "SELECT pg_catalog.record_send(p), p.method, (p.options).solver, @._keeps_bytes(p),"
+            f" (p.options).weights IS NOT NULL, p.seconds FROM {call} AS p",
             *parameters,
             to_json({**options, "progress": session.progress.enabled}),
         )
@@ -84,6 +84,10 @@ def fit(
         return _read_fits(session, "@._solve_wide($1, $2, $3)", name, plan.value, replace)
     if in_memory and not options.get("group_by"):
         return _fit_by_svd(session, plan, name, replace)
+    if plan.keeps_bytes:
+        return _finish(
+            session, *WideFit(session, plan.value, name, replace).covariance(plan.method == "client")
+        )
     moments_sql, parameters = plan.moments()
     return _solve(session, f"@._fit_job($3, $1, {moments_sql}, $4)", *parameters, name, replace)
 
@@ -112,15 +116,16 @@ def _solve(session: Session, job_sql: str, *parameters: object) -> Fits:
     return _finish(session, Opaque(job), solve_problems(problems))
 
 
-def _finish(session: Session, job: Opaque, solutions: Floats) -> Fits:
-    return _read_fits(session, "(SELECT $1::@._job, $2)", job, solutions)
+def _finish(session: Session, job: Opaque, solutions: Floats, products: Floats | None = None) -> Fits:
+    return _read_fits(session, "(SELECT $1::@._job, $2, $3::float8[])", job, solutions, products)
 
 
 def _read_fits(session: Session, solved_sql: str, *parameters: object) -> Fits:
-    """Finishes the job and solutions that `solved_sql` gives."""
+    """Finishes the row of the type `_solved` that `solved_sql` gives."""
     rows = session.rows(
-        f"SELECT {FIT_COLUMNS} FROM {solved_sql} AS s(job, solutions), LATERAL (SELECT (job).model) AS j(m),"
-        " pg_catalog.unnest(@._finish(job, solutions)) AS f WHERE f.n_components > 0",
+        f"SELECT {FIT_COLUMNS} FROM {solved_sql} AS s(job, solutions, products),"
+        " LATERAL (SELECT (job).model) AS j(m),"
+        " pg_catalog.unnest(@._finish(job, solutions, products)) AS f WHERE f.n_components > 0",
         *parameters,
     )
     return Fits.from_rows(rows)

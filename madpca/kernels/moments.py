@@ -14,11 +14,12 @@ _FLOAT_TYPES = {700: "f4", 701: "f8"}  # by PostgreSQL's type oid
 _SEND_HEADER = struct.Struct(">7i")  # dimensions, has NULLs, type, then length and lower bound twice
 _MEMORY_HEADER = struct.Struct("<7i")  # dimensions, where data starts, type, both lengths, both lower bounds
 _CUBE_POINT_FLAG = 0x80
+_BAND = 256  # rows of the products that are updated at once
 _LENGTH_WORD = 4  # which offsets in memory count, but which is not among the bytes
 
 
 class Moments(NamedTuple):
-    """The same fields as the SQL type `_moments`, but with the products as a square."""
+    """The same fields as the SQL type `_moments`, whose triangle of products may lie in a square here."""
 
     n: float
     rows_used: float
@@ -37,9 +38,8 @@ def unpack(block: bytes) -> Floats:
     dimensions, _, type_oid, rows, _, width, _ = _SEND_HEADER.unpack_from(block)
     if dimensions == 2:
         cell = np.dtype([("length", ">i4"), ("x", ">" + _FLOAT_TYPES[type_oid])])
-        return (
-            np.frombuffer(block, cell, offset=_SEND_HEADER.size)["x"].astype(np.float64).reshape(rows, width)
-        )
+        cells = np.frombuffer(block, cell, offset=_SEND_HEADER.size)["x"]
+        return cells.astype(_FLOAT_TYPES[type_oid]).reshape(rows, width)
     _, data_start, type_oid, rows, width, _, _ = _MEMORY_HEADER.unpack_from(block)
     if not data_start:
         values = np.frombuffer(block, "<" + _FLOAT_TYPES[type_oid], rows * width, _MEMORY_HEADER.size)
@@ -101,7 +101,12 @@ def merge(a: Moments, b: Moments) -> Moments:
     if a.n and b.n:
         with np.errstate(all="ignore"):
             distance = (b.anchor - a.anchor) + (b.shift - a.shift)
-            products = np.outer(distance * (a.n * (b.n / n)), distance)
+            weighted = distance * (a.n * (b.n / n))
+            products = (
+                np.outer(weighted, distance)
+                if a.products.ndim == 2
+                else np.concatenate([factor * distance[: i + 1] for i, factor in enumerate(weighted)])
+            )
             products += a.products
             products += b.products
             merged = a._replace(shift=a.shift + distance * (b.n / n), products=products)
@@ -113,6 +118,41 @@ def merge(a: Moments, b: Moments) -> Moments:
     )
 
 
+def add_rows(total: Moments | None, x: Floats, weighted: bool, in_single: bool = False) -> Moments:
+    """`total`, which may be overwritten, with the rows added."""
+    if not weighted and x.shape[1] >= _BAND:
+        with np.errstate(all="ignore"):
+            added = _add_in_place(total, x, np.float32 if in_single and x.itemsize == 4 else np.float64)
+        if added:
+            return added
+    return merge(total, of_rows(x, weighted)) if total else of_rows(x, weighted)
+
+
+def _add_in_place(total: Moments | None, x: Floats, precision: type) -> Moments | None:
+    """For wide rows, where temporary matrices cost as much as the products. None for gaps or extreme values."""
+    rows, width = x.shape
+    anchor = x[rows // 2].astype(np.float64)
+    if not total or not total.n:
+        dropped, gaps = (total.rows_dropped, total.gaps) if total else (0, np.zeros(width + 1))
+        total = Moments(0, 0, dropped, anchor, np.zeros(width), gaps, np.zeros((width, width)))
+    d: Floats = np.empty((rows + 1, width), precision)
+    np.subtract(x, x[rows // 2], out=d[:-1], dtype=precision)
+    shift = (np.ones(rows, precision) @ d[:-1] if d.itemsize == 8 else d[:-1].sum(0, np.float64)) / rows
+    d[:-1] -= shift.astype(precision)
+    # Chan's term for the distance between the means rides along as one more row.
+    distance = (anchor - total.anchor) + (shift - total.shift)
+    n = total.n + rows
+    d[-1] = distance * np.sqrt(total.n * rows / n)
+    squares = np.einsum("ij,ij->j", d, d)
+    if not (squares < np.finfo(d.dtype).max / 4).all() or d[:, squares < np.finfo(d.dtype).tiny * 1e14].any():
+        return None
+    for start in range(0, width, _BAND):
+        band, products = d[:, start : start + _BAND], total.products[start : start + _BAND]
+        products[:, :start] += band.T @ d[:, :start]
+        products[:, start : start + _BAND] += band.T @ band
+    return total._replace(n=n, rows_used=total.rows_used + rows, shift=total.shift + distance * (rows / n))
+
+
 def _flatten(moments: Moments, products: Floats) -> Floats:
     return np.concatenate([moments[:3], moments.anchor, moments.shift, moments.gaps, products])
 
@@ -122,11 +162,15 @@ def to_vector(moments: Moments) -> Floats:
     return _flatten(moments, moments.products[np.tri(len(moments.anchor), dtype=bool)])
 
 
+def _unflatten(v: Floats, width: int, products: Floats) -> Moments:
+    anchor, shift, gaps = v[3 : 3 + width], v[3 + width : 3 + 2 * width], v[3 + 2 * width : 4 + 3 * width]
+    return Moments(v[0], v[1], v[2], anchor, shift, gaps, products)
+
+
 def _from_state(state: bytes) -> Moments:
     v = np.frombuffer(state)
     width = round((len(v) - 1.75) ** 0.5 - 1.5)  # solves len(v) = width^2 + 3 width + 4
-    anchor, shift, gaps = v[3 : 3 + width], v[3 + width : 3 + 2 * width], v[3 + 2 * width : 4 + 3 * width]
-    return Moments(v[0], v[1], v[2], anchor, shift, gaps, v[4 + 3 * width :].reshape(width, width))
+    return _unflatten(v, width, v[4 + 3 * width :].reshape(width, width))
 
 
 def fold_block(state: bytes | None, block: bytes, weighted: bool) -> bytes:
@@ -140,3 +184,35 @@ def fold_block(state: bytes | None, block: bytes, weighted: bool) -> bytes:
 def state_to_vector(state: bytes) -> Floats:
     """The final function of the aggregate `_numpy_moments`."""
     return to_vector(_from_state(state))
+
+
+def _vector_width(vector: Floats) -> int:
+    return round((2 * len(vector) + 4.25) ** 0.5 - 3.5)  # solves len = width (width + 1) / 2 + 3 width + 4
+
+
+def merge_vectors(*folded: bytes) -> bytes:
+    """`merge`, on the bytes of `to_vector`."""
+    parts = []
+    for vector in map(np.frombuffer, folded):
+        width = _vector_width(vector)
+        parts.append(_unflatten(vector, width, vector[4 + 3 * width :]))
+    merged = merge(*parts)
+    return _flatten(merged, merged.products).tobytes()
+
+
+def to_summary(folded: bytes) -> Floats:
+    """The bytes of `to_vector`, with only the diagonal of the products."""
+    vector = np.frombuffer(folded)
+    width = _vector_width(vector)
+    return np.append(vector[: 4 + 3 * width], vector[3 + 3 * width + np.arange(1, width + 1).cumsum()])
+
+
+def to_literal(numbers: Floats) -> str:
+    """Finite numbers as an array's text, in hexadecimal. PL/Python's own way, by decimals, is much slower."""
+    fractions, exponents = np.frexp(numbers)
+    cells = np.empty(len(numbers), [("sign", "S3"), ("digits", "S16"), ("power", "S7")])
+    cells["sign"] = np.where(numbers < 0, b"-0x", b"+0x")
+    digits = (np.abs(fractions) * 2.0**53).astype(">i8").tobytes().hex().encode()
+    cells["digits"] = np.frombuffer(digits, "S16")
+    cells["power"] = np.array([f"p{power - 53:+05}," for power in range(-1100, 1100)], "S7")[exponents + 1100]
+    return "{" + str(cells.view(np.uint8)[:-1].data, "ascii") + "}"

@@ -25,8 +25,11 @@ def read_array(sent: bytes) -> Floats:
 
 
 def solve_problems(sent: bytes) -> Floats:
+    return solve_flat(read_array(sent))
+
+
+def solve_flat(flat: Floats) -> Floats:
     """The solutions of all the problems, end to end."""
-    flat = read_array(sent)
     problems = []
     start = 0
     while start < len(flat):

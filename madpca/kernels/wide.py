@@ -30,7 +30,8 @@ class Recipe:
 
     def __init__(self, numbers: Sequence[float] | Floats) -> None:
         self.wanted, self.divisor, self.centers = int(numbers[0]), float(numbers[1]), bool(numbers[2])
-        self.mean, self.residual, self.scale, self.diagonal = np.reshape(numbers[3:], (4, -1))
+        self.mean, self.residual, self.scale, self.diagonal = np.reshape(numbers[3:-1], (4, -1))
+        self.is_graded = bool(numbers[-1])
 
 
 class Dense:
@@ -173,6 +174,21 @@ def standardize(block: bytes, layout: Sequence[int], numbers: Sequence[float] | 
     z /= recipe.scale
     z *= np.sqrt(rows.weights / recipe.divisor)[:, None]
     return z
+
+
+def to_problem(folded: bytes, numbers: Sequence[float] | Floats) -> Floats:
+    """What the SQL function `_problems` gives, from the bytes of the moments' vector."""
+    recipe = Recipe(numbers)
+    width, vector = len(recipe.scale), np.frombuffer(folded)
+    problem = vector[1 + 3 * width :].copy()
+    problem[:3] = width, recipe.wanted, recipe.is_graded
+    for i in range(width):
+        row = problem[3 + i * (i + 1) // 2 :][: i + 1]
+        if not recipe.centers:
+            row += vector[0] * recipe.mean[i] * recipe.mean[: i + 1]
+        row /= recipe.divisor * recipe.scale[i] * recipe.scale[: i + 1]
+        row[i] = recipe.diagonal[i]
+    return problem
 
 
 class _Matrix:

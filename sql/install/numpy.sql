@@ -26,6 +26,51 @@ LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 return SD["solve_problems"](problems).tolist()
 $$;
 
+-- Adds a block to moments that it keeps in the session, since an aggregate would copy them for each block.
+-- With no block, it returns them and starts afresh.
+CREATE OR REPLACE FUNCTION @extschema@._numpy_running(block bytea, in_single boolean) RETURNS bytea
+LANGUAGE plpython3u VOLATILE PARALLEL SAFE AS $$
+@load moments@
+total = SD.pop("running", None)
+if block is None:
+    return total and SD["to_vector"](total).tobytes()
+SD["running"] = SD["add_rows"](total, SD["unpack"](block), False, in_single)
+$$;
+
+CREATE OR REPLACE FUNCTION @extschema@._numpy_merge_two(a bytea, b bytea) RETURNS bytea
+LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
+@load moments@
+return SD["merge_vectors"](a, b)
+$$;
+
+CREATE OR REPLACE AGGREGATE @extschema@._numpy_merged(bytea) (
+    SFUNC = @extschema@._numpy_merge_two, STYPE = bytea, PARALLEL = SAFE
+);
+
+CREATE OR REPLACE FUNCTION @extschema@._numpy_diagonal(folded bytea) RETURNS float8[]
+LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
+@load moments@
+return SD["to_summary"](folded).tolist()
+$$;
+
+CREATE OR REPLACE FUNCTION @extschema@._numpy_literal(numbers bytea, skipped integer) RETURNS text
+LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
+@load moments@
+return SD["to_literal"](SD["np"].frombuffer(numbers)[skipped:])
+$$;
+
+CREATE OR REPLACE FUNCTION @extschema@._numpy_problem(folded bytea, recipe float8[]) RETURNS bytea
+LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
+@load wide@
+return SD["to_problem"](folded, recipe).tobytes()
+$$;
+
+CREATE OR REPLACE FUNCTION @extschema@._numpy_solve_flat(problems bytea) RETURNS float8[]
+LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
+@load spectrum@
+return SD["solve_flat"](SD["np"].frombuffer(problems)).tolist()
+$$;
+
 -- A packed block as plain float64 values, row after row.
 CREATE OR REPLACE FUNCTION @extschema@._numpy_cells(block bytea) RETURNS bytea
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$

@@ -102,8 +102,9 @@ BEGIN
     RETURN @extschema@._problems(job.moments, @extschema@._read_options((job).model.options));
 END $$;
 
--- Stores the model, unless it has no name.
-CREATE OR REPLACE FUNCTION @extschema@._finish(job @extschema@._job, solutions float8[]) RETURNS @extschema@._fits[]
+-- Stores the model, unless it has no name. The products of a wide one come apart from its job, to save copies.
+CREATE OR REPLACE FUNCTION @extschema@._finish(job @extschema@._job, solutions float8[], products float8[] DEFAULT NULL)
+RETURNS @extschema@._fits[]
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     fits CONSTANT @extschema@._fits[] := @extschema@._make_fits(job.model, job.moments, solutions);
@@ -111,14 +112,17 @@ BEGIN
     IF (job).model.model IS NOT NULL THEN
         PERFORM @extschema@._store(job.model, fits, job.replace);
     END IF;
+    IF (job).model.model IS NOT NULL AND products IS NOT NULL THEN
+        UPDATE @extschema@._fits f SET products = _finish.products WHERE f.model = (job).model.model;
+    END IF;
     RETURN fits;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._solve_and_store(job @extschema@._job, solutions float8[] DEFAULT NULL)
-RETURNS SETOF @extschema@.variance
+CREATE OR REPLACE FUNCTION @extschema@._solve_and_store(
+    job @extschema@._job, solutions float8[] DEFAULT NULL, products float8[] DEFAULT NULL) RETURNS SETOF @extschema@.variance
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
-    PERFORM @extschema@._finish(job, coalesce(solutions, @extschema@._solve(@extschema@._job_problems(job))));
+    PERFORM @extschema@._finish(job, coalesce(solutions, @extschema@._solve(@extschema@._job_problems(job))), products);
     RETURN QUERY SELECT * FROM @extschema@.variance v WHERE v.model = (job).model.model ORDER BY group_key, component;
 END $$;
 
@@ -134,6 +138,7 @@ RETURNS SETOF @extschema@.variance
 LANGUAGE plpgsql VOLATILE SET extra_float_digits = 3 AS $$
 DECLARE
     plan @extschema@._plan;
+    solved record;
 BEGIN
     PERFORM @extschema@._check_name_free(model, replace);
     plan := @extschema@._plan_solver(source, @extschema@._caller_path(), pg_catalog.jsonb_build_object(
@@ -141,12 +146,12 @@ BEGIN
         'center', center, 'scale', scale, 'whiten', whiten, 'ddof', ddof, 'missing', missing, 'group_by', group_by,
         'weights', weights, 'sample', sample, 'seed', seed, 'method', method, 'memory_mb', memory_mb,
         'solver', solver, 'extra_passes', extra_passes), true);
-    IF (plan).options.solver = 'covariance' THEN
+    IF (plan).options.solver = 'covariance' AND NOT @extschema@._keeps_bytes(plan) THEN
         RETURN QUERY SELECT * FROM @extschema@._solve_and_store(
             @extschema@._fit_job(model, plan, @extschema@._compute_moments(plan), replace));
     ELSE
-        RETURN QUERY SELECT stored.* FROM @extschema@._solve_wide(model, plan, replace) AS solved,
-            @extschema@._solve_and_store(solved.job, solved.solutions) AS stored;
+        solved := @extschema@._solve_wide(model, plan, replace);
+        RETURN QUERY SELECT * FROM @extschema@._solve_and_store(solved.job, solved.solutions, solved.products);
     END IF;
 END $$;
 COMMENT ON FUNCTION @extschema@.fit IS

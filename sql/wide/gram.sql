@@ -6,7 +6,7 @@ CREATE OR REPLACE FUNCTION @extschema@._standardized(x float8[], usable integer[
 RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    width CONSTANT integer := (cardinality(recipe) - 3) / 4;
+    width CONSTANT integer := cardinality(recipe) / 4 - 1;
     n CONSTANT integer := cardinality(usable);
     roots CONSTANT float8[] := ARRAY(SELECT sqrt(coalesce(x[i][width + 1], 1) / recipe[2]) FROM unnest(usable) AS i);
     z float8[] := array_fill(0::float8, ARRAY[n * width]);
@@ -131,5 +131,5 @@ BEGIN
         moments := moments || solved.m;
         solutions := solutions || solved.solution;
     END LOOP;
-    RETURN ROW(@extschema@._wide_job(name, plan, moments, replace), solutions)::@extschema@._solved;
+    RETURN ROW(@extschema@._wide_job(name, plan, moments, replace), solutions, NULL)::@extschema@._solved;
 END $$;

@@ -162,5 +162,6 @@ BEGIN
         PERFORM @extschema@._compute_moments(plan);  -- which says where that method runs
     END IF;
     RETURN CASE (plan).options.solver WHEN 'gram' THEN @extschema@._solve_gram(name, plan, replace)
-                                      ELSE @extschema@._solve_randomized(name, plan, replace) END;
+                                      WHEN 'randomized' THEN @extschema@._solve_randomized(name, plan, replace)
+                                      ELSE @extschema@._solve_covariance(name, plan, replace) END;
 END $$;

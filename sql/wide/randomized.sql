@@ -61,5 +61,6 @@ BEGIN
     EXECUTE 'SELECT @extschema@._numpy_randomized($1, $2, $3, $4)' INTO numbers USING opened.next_block_sql, layout,
         @extschema@._recipe(moments[1], plan.options), @extschema@._randomized_settings(plan);
     CLOSE rows_cursor;
-    RETURN ROW(@extschema@._with_tolerance(job, numbers[1], numbers[2]), coalesce(numbers[3:], '{}'))::@extschema@._solved;
+    job := @extschema@._with_tolerance(job, numbers[1], numbers[2]);
+    RETURN ROW(job, coalesce(numbers[3:], '{}'), NULL)::@extschema@._solved;
 END $$;

@@ -1,7 +1,7 @@
 -- The wide solvers need no products of pairs. They pass two flat arrays between SQL and the arithmetic:
 --   a summary is what _moments_from_vector reads, with each feature's sum of squares for the products;
 --   a recipe is  vectors wanted, divisor, whether to centre, then the means, their residuals, the scales,
---   and the diagonal of the matrix to decompose.
+--   the diagonal of the matrix to decompose, and last whether that is graded.
 
 CREATE OR REPLACE FUNCTION @extschema@._summary_moments(source @extschema@._source, key jsonb, summary float8[])
 RETURNS @extschema@._moments
@@ -40,7 +40,8 @@ BEGIN
     END IF;
     scaling := @extschema@._scaling_of(m, options);
     RETURN ARRAY[coalesce(options.n_components, @extschema@._most_components(m)), m.n - options.ddof,
-                 options.center::integer] || m.anchor || m.shift || scaling.scale || scaling.diagonal;
+                 options.center::integer] || m.anchor || m.shift || scaling.scale || scaling.diagonal
+        || scaling.is_graded::integer::float8;
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._wide_job(
