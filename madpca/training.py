@@ -117,7 +117,7 @@ def _solve(session: Session, job_sql: str, *parameters: object) -> Fits:
 
 
 def _finish(session: Session, job: Opaque, solutions: Floats, products: Floats | None = None) -> Fits:
-    return _read_fits(session, "(SELECT $1::@._job, $2, $3::float8[])", job, solutions, products)
+    return _read_fits(session, "(SELECT $1::@._job, $2, $3::double precision[])", job, solutions, products)
 
 
 def _read_fits(session: Session, solved_sql: str, *parameters: object) -> Fits:

@@ -42,9 +42,9 @@ class WideFit:
             if not folded or recipe is None:
                 return self._job(), np.empty(0), None  # and finishing it says why
             solution = solve_flat(kernel.to_problem(folded, recipe))
+            products = np.frombuffer(folded)[4 + 3 * width :] if self._name else None
             if session.value("SELECT @._single_suffices($1, $2)", solution[1 : width + 1], int(recipe[0])):
                 break
-        products = np.frombuffer(folded)[4 + 3 * width :] if self._name else None
         return self._job(), solution, products
 
     def gram(self) -> Solved:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -187,7 +188,7 @@ def state_to_vector(state: bytes) -> Floats:
 
 
 def _vector_width(vector: Floats) -> int:
-    return round((2 * len(vector) + 4.25) ** 0.5 - 3.5)  # solves len = width (width + 1) / 2 + 3 width + 4
+    return round(math.sqrt(2 * len(vector) + 4.25) - 3.5)  # solves len = w (w + 1) / 2 + 3 w + 4
 
 
 def merge_vectors(*folded: bytes) -> bytes:

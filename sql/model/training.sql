@@ -122,7 +122,8 @@ CREATE OR REPLACE FUNCTION @extschema@._solve_and_store(
     job @extschema@._job, solutions float8[] DEFAULT NULL, products float8[] DEFAULT NULL) RETURNS SETOF @extschema@.variance
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
-    PERFORM @extschema@._finish(job, coalesce(solutions, @extschema@._solve(@extschema@._job_problems(job))), products);
+    PERFORM @extschema@._finish(
+        job, coalesce(solutions, @extschema@._solve(@extschema@._job_problems(job))), products);
     RETURN QUERY SELECT * FROM @extschema@.variance v WHERE v.model = (job).model.model ORDER BY group_key, component;
 END $$;
 

@@ -84,7 +84,8 @@ END $$;
 -- Reads at least least_bytes from a cursor, or what is left. At its end, returns NULL and rewinds it.
 CREATE OR REPLACE FUNCTION @extschema@._next_block(
     caller_path text, rows_cursor refcursor, fetch_sql text, least_bytes integer) RETURNS bytea
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET work_mem = '64MB' SET synchronize_seqscans = off AS $$
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET work_mem = '64MB'
+SET synchronize_seqscans = off AS $$
 DECLARE
     parts bytea[] := '{}';
     part bytea;

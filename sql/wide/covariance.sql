@@ -11,8 +11,8 @@ RETURN (plan).options.solver = 'covariance' AND (plan).source.width >= 256
 -- Products in single precision take half the time. They cannot resolve the small end of a spectrum.
 CREATE OR REPLACE FUNCTION @extschema@._tries_single(plan @extschema@._plan) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN coalesce((plan).source.features[1].value_type = 'real' AND (plan).options.n_components <= (plan).source.width / 2,
-                false);
+RETURN (plan).source.features[1].value_type = 'real'
+    AND coalesce((plan).options.n_components <= (plan).source.width / 2, false);
 
 -- Whether the last wanted eigenvalue stands well above the rounding of such products.
 CREATE OR REPLACE FUNCTION @extschema@._single_suffices(eigenvalues float8[], wanted integer) RETURNS boolean
@@ -74,5 +74,6 @@ BEGIN
     IF solution IS NOT NULL THEN
         EXECUTE 'SELECT @extschema@._numpy_literal($1, $2)::float8[]' INTO products USING folded, 4 + 3 * width;
     END IF;
-    RETURN ROW(@extschema@._wide_job(name, plan, moments, replace), coalesce(solution, '{}'), products)::@extschema@._solved;
+    RETURN ROW(@extschema@._wide_job(name, plan, moments, replace), coalesce(solution, '{}'),
+               products)::@extschema@._solved;
 END $$;

@@ -42,7 +42,8 @@ DECLARE
     turns float8[];
 BEGIN
     FOR round IN 1 .. rounds LOOP
-        solution := @extschema@._solve(ARRAY[n, n, (round > 1)::integer]::float8[] || @extschema@._column_products(z, n));
+        solution := @extschema@._solve(
+            ARRAY[n, n, (round > 1)::integer]::float8[] || @extschema@._column_products(z, n));
         eigenvalues := solution[2 : n + 1];
         turns := ARRAY(SELECT @extschema@._flush(unnest(solution[n + 2 :])));
         EXIT WHEN round = rounds OR NOT EXISTS (

@@ -9,7 +9,8 @@ BEGIN
     source.features[1].value_sql := '0';
     source.features := source.features[1:1];
     SELECT coalesce(sum(n), 0), coalesce(max(n), 0) INTO total, largest
-    FROM @extschema@._query(source.caller_path, format('SELECT pg_catalog.count(*) FROM (SELECT * FROM %s r LIMIT %s) r%s',
+    FROM @extschema@._query(source.caller_path, format(
+        'SELECT pg_catalog.count(*) FROM (SELECT * FROM %s r LIMIT %s) r%s',
         @extschema@._rows_sql(source), most + 1, @extschema@._group_by_sql(source)), workers => 0) AS q(n bigint);
 END $$;
 
@@ -102,6 +103,7 @@ DECLARE
     not_gram text;
     not_randomized text;
     counted record;
+    worthwhile float8;
 BEGIN
     IF asked = 'covariance' OR asked = 'auto' AND too_large IS NULL AND width <= most_narrow THEN
         RETURN 'covariance';
@@ -110,11 +112,11 @@ BEGIN
     IF asked <> 'randomized' THEN
         counted := @extschema@._count_up_to(plan.source, most_rows);
         not_gram := @extschema@._why_not_gram(plan, counted.total, counted.largest, counted.total <= most_rows);
-        -- Python solves a covariance matrix itself, but PL/pgSQL takes a microsecond per cube of the rows.
-        IF asked = 'auto' AND too_large IS NULL AND (not_gram IS NOT NULL OR counted.largest > width / 4
-            OR NOT solved_in_server AND plan.method = 'aggregates' AND counted.largest > width / 10)
-            AND (not_gram IS NOT NULL OR NOT solved_in_server OR @extschema@._has_numpy())
-        THEN
+        -- Where both fit, the rows that gram is the better choice for. In PL/pgSQL it takes a microsecond per cube
+        -- of the rows, but from SQL without NumPy there is no other solver for this width.
+        worthwhile := CASE WHEN solved_in_server AND NOT @extschema@._has_numpy() THEN 'Infinity'::float8
+                           WHEN plan.method = 'aggregates' THEN width / 10 ELSE width / 4 END;
+        IF asked = 'auto' AND too_large IS NULL AND (not_gram IS NOT NULL OR counted.largest > worthwhile) THEN
             RETURN 'covariance';
         ELSIF not_gram IS NULL THEN
             RETURN 'gram';
@@ -149,7 +151,8 @@ BEGIN
     IF options.solver <> 'covariance' THEN
         RETURN @extschema@._with_wide_method(plan);
     END IF;
-    PERFORM @extschema@._check_memory(plan), @extschema@._check_solvable((plan).source.width, options, solved_in_server);
+    PERFORM @extschema@._check_memory(plan);
+    PERFORM @extschema@._check_solvable((plan).source.width, options, solved_in_server);
     RETURN @extschema@._choose_method(plan);
 END $$;
 

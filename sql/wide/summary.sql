@@ -17,8 +17,8 @@ BEGIN
                                AND (total > 0 OR anchor <> 0));
     IF culprit IS NOT NULL THEN
         RAISE numeric_value_out_of_range USING HINT = 'Rescale it in a view, to between 1e-150 and 1e150.',
-            MESSAGE = format('the values of column "%s" are too %s to square', (@extschema@._source_features(source))[culprit],
-                             CASE WHEN squares[culprit] > 1 THEN 'large' ELSE 'small' END);
+            MESSAGE = format('the values of column "%s" are too %s to square',
+                (@extschema@._source_features(source))[culprit], CASE WHEN squares[culprit] > 1 THEN 'large' ELSE 'small' END);
     END IF;
     -- _settled would look for the squares in a triangle, which has no place for a feature past 46,340.
     m.shift := ARRAY(SELECT @extschema@._rounding_of_sum(a, b) FROM unnest(m.anchor, m.shift) AS f(a, b));
@@ -53,7 +53,8 @@ BEGIN
 END $$;
 
 -- The numbers of the rows of x that can be used, and per column the gaps of the others. Weights come last.
-CREATE OR REPLACE FUNCTION @extschema@._usable_rows(x float8[], layout integer[], OUT usable integer[], OUT gaps float8[])
+CREATE OR REPLACE FUNCTION @extschema@._usable_rows(
+    x float8[], layout integer[], OUT usable integer[], OUT gaps float8[])
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     width CONSTANT integer := layout[1];
@@ -114,7 +115,8 @@ BEGIN
         END IF;
     END LOOP;
     usable := CASE WHEN n > 0 THEN usable ELSE '{}' END;
-    RETURN ARRAY[n, cardinality(usable), array_length(x, 1) - cardinality(usable)] || anchors || shifts || gaps || squares;
+    RETURN ARRAY[n, cardinality(usable), array_length(x, 1) - cardinality(usable)]
+        || anchors || shifts || gaps || squares;
 EXCEPTION WHEN numeric_value_out_of_range THEN
     RAISE numeric_value_out_of_range USING HINT = 'Values must lie between 1e-150 and 1e150; rescale them in a view.',
         MESSAGE = format('the values are too large to square (%s)', SQLERRM);
