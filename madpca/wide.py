@@ -60,7 +60,8 @@ class WideFit:
     def randomized(self) -> Solved:
         session, layout = self._session, self._layout
         query, rows_cursor, settings = session.row(
-            "SELECT next_block_sql, rows_cursor::text, @._randomized_settings($1) FROM @._open_blocks($1)",
+            "SELECT next_block_sql, rows_cursor::pg_catalog.text, @._randomized_settings($1)"
+            " FROM @._open_blocks($1)",
             self._plan,
         )
 
@@ -96,8 +97,8 @@ class WideFit:
     def _job(self) -> Opaque:
         job = self._session.value(
             "SELECT pg_catalog.record_send(@._wide_job($1, $2::@._plan, ARRAY("
-            " SELECT @._summary_moments(($2).source, key::jsonb, $3[(i - 1) * $4 + 1 : i * $4])"
-            " FROM pg_catalog.unnest($5::text[]) WITH ORDINALITY AS g(key, i)), $6))",
+            " SELECT @._summary_moments(($2).source, key::pg_catalog.jsonb, $3[(i - 1) * $4 + 1 : i * $4])"
+            " FROM pg_catalog.unnest($5::pg_catalog.text[]) WITH ORDINALITY AS g(key, i)), $6))",
             self._name,
             self._plan,
             np.concatenate([np.empty(0), *self._summaries.values()]),

@@ -5,6 +5,7 @@ import oracle
 import pytest
 from numpy.testing import assert_allclose
 from support import ERRORS
+from test_privileges import plant_traps
 
 _NUMPY = pytest.mark.needs("plpython")
 _WAYS = {
@@ -119,6 +120,16 @@ def test_a_sample_has_the_same_rows_for_every_solver(lab, way):
         model = fit(lab, way, source, sample=0.5, seed=3)
         assert model.n_samples_ == expected.n_samples_ < 50
         assert_allclose(model.explained_variance_, expected.explained_variance_[:4])
+
+
+@every_way
+def test_planted_objects_are_never_used(lab, way):
+    x = data(12, 260)
+    lab.table("t", x, as_array=True, w=("integer", [1] * 12))
+    plant_traps(lab)
+    assert_fit(fit(lab, way, weights="w", missing="mean"), x)
+    if way[0] == "gram" and way[1] != "aggregates":
+        assert_fit(fit(lab, ("covariance", way[1]), features="x"), x)
 
 
 @every_gram
@@ -251,14 +262,12 @@ def test_a_wide_model_is_applied_and_moved_but_not_updated(lab, way):
             change()
 
 
-@pytest.mark.parametrize("tail", [[1.0] * 40, 0.8 ** np.arange(40), [2.0, 2.0] + [0.0] * 38])
-def test_the_limit_for_an_unknown_tail_is_at_least_the_true_one(lab, tail):
-    spectrum = [9.0, 2.0, *map(float, tail)]
-    limits = "SELECT madpca._control_limits(500, 1, madpca._bounded_spectrum($1, $2), 2, 0.01)"
-    true = lab.value(limits, spectrum, sum(spectrum))
-    bounded = lab.value(limits, spectrum[:2] + [np.nan] * 40, sum(spectrum))
-    assert bounded[0] == true[0]
-    assert true[1] <= bounded[1] < 2 * true[1]
+def test_with_an_unknown_tail_only_t2_finds_outliers(lab):
+    x = data()
+    lab.table("t", x, as_array=True)
+    lab.table("new", [x.mean(axis=0), x[0] * 100], as_array=True)
+    fit(lab, ("randomized", "client")).apply("new", "scores", diagnostics=True)
+    assert lab.rows("SELECT is_outlier FROM scores ORDER BY id") == [(None,), (True,)]
 
 
 def sparse_table(lab, x, kind="sparsevec"):
