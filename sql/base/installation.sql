@@ -31,19 +31,25 @@ BEGIN
           AND d.description = '@numpy_checksum@');
 END $$;
 
+-- pgvector has had subvector and l2_normalize since 0.7.
+CREATE OR REPLACE FUNCTION @extschema@._has_vector_blocks() RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN to_regproc(@extschema@._extension_schema('vector') || '.vector_concat') IS NOT NULL;
+
 CREATE OR REPLACE FUNCTION @extschema@.methods()
 RETURNS TABLE (method text, available boolean, how_to_enable text)
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
-    SELECT m.name, m.usable, CASE WHEN NOT m.usable THEN m.advice END
+    SELECT m.name, m.is_whole OR m.is_partial, CASE WHEN NOT m.is_whole THEN m.advice END
     FROM (VALUES
-        ('aggregates', true, NULL),
-        ('blocks', @extschema@._extension_schema('cube') IS NOT NULL,
-         'Run CREATE EXTENSION cube, as a role with CREATE on the database.'),
-        ('numpy', @extschema@._has_numpy(),
+        ('aggregates', true, false, NULL),
+        ('blocks', @extschema@._extension_schema('cube') IS NOT NULL, @extschema@._has_vector_blocks(), concat(
+         CASE WHEN @extschema@._has_vector_blocks() THEN 'It takes only pgvector columns so far. ' END,
+         'Run CREATE EXTENSION cube, as a role with CREATE on the database.')),
+        ('numpy', @extschema@._has_numpy(), false,
          'With PL/Python and NumPy on the server, run "madpca install --plpython" as a superuser.')
-    ) AS m(name, usable, advice);
+    ) AS m(name, is_whole, is_partial, advice);
 END $$;
 COMMENT ON FUNCTION @extschema@.methods IS
     'The ways to compute moments in this server, slowest first, and how to get the missing ones.';
@@ -72,6 +78,7 @@ DECLARE
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtextextended('madpca install', 0));
     LOCK TABLE @extschema@._models IN ACCESS EXCLUSIVE MODE;
+    PERFORM @extschema@._leave_user_tables();
     models := ARRAY(SELECT model FROM @extschema@._models ORDER BY model);
     IF models <> '{}' AND force IS NOT TRUE THEN
         RAISE dependent_objects_still_exist USING
@@ -100,7 +107,7 @@ BEGIN
     LOOP
         EXECUTE format('DROP %s IF EXISTS %s', kind, names);
     END LOOP;
-    DROP TABLE @extschema@._fits, @extschema@._models, @extschema@._madpca_installation;
+    DROP TABLE @extschema@._weights, @extschema@._fits, @extschema@._models, @extschema@._madpca_installation;
 END $$;
 COMMENT ON FUNCTION @extschema@.uninstall IS
     'Removes madpca from its schema. Refuses while models exist, unless force is set.';

@@ -51,6 +51,7 @@ BEGIN
         RAISE duplicate_object USING MESSAGE = format('model "%s" already exists', name),
             HINT = 'Set replace to overwrite it, or choose another name.';
     END IF;
+    PERFORM @extschema@._check_feeds_no_column(name, 'change');
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._store(new @extschema@._models, fits @extschema@._fits[], replace boolean)
@@ -65,6 +66,7 @@ BEGIN
     existed := FOUND;
     INSERT INTO @extschema@._models SELECT new.*;
     INSERT INTO @extschema@._fits SELECT * FROM unnest(fits);
+    PERFORM @extschema@._store_weights(new, fits);
     IF existed THEN
         PERFORM @extschema@._refresh_views(new.model);
     END IF;
@@ -77,6 +79,7 @@ DECLARE
 BEGIN
     PERFORM @extschema@._lock_model(model);
     PERFORM @extschema@._find_model(model);
+    PERFORM @extschema@._check_feeds_no_column(model, 'drop');
     SELECT string_agg(v.view::text, ', ') INTO views FROM @extschema@._views_of(model) AS v;
     IF views IS NOT NULL THEN
         RAISE dependent_objects_still_exist USING HINT = 'Drop the view first.',

@@ -66,11 +66,21 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- Each pass gains about nine digits of the mean, and the first is nearly always enough.
     most_passes CONSTANT integer := 5;
-    anchors @extschema@._group_values[] := @extschema@._first_anchors(plan.source, plan.method = 'blocks');
+    anchors @extschema@._group_values[];
     shared_units float8[];
     moments @extschema@._moments[];
     is_poor boolean;
 BEGIN
+    IF plan.method = 'blocks' AND @extschema@._block_product(plan) IS NULL THEN
+        RAISE feature_not_supported USING HINT = 'Run CREATE EXTENSION cube, or use the method auto.',
+            MESSAGE = 'without the extension cube, method "blocks" takes only a pgvector column with no weights';
+    ELSIF plan.method = 'blocks' AND @extschema@._block_product(plan) = 'inner_product' THEN
+        -- This gives each process one stripe. A wide triangle is slow to merge, and it overfills a worker's
+        -- queue, where the worker would wait for as long as the leader found more stripes to read.
+        plan.seconds := 0;
+        RETURN @extschema@._scan(plan, '{}');  -- each chunk finds its own anchor
+    END IF;
+    anchors := @extschema@._first_anchors(plan.source, plan.method = 'blocks');
     FOR pass IN 1 .. most_passes LOOP
         moments := @extschema@._scan(plan, anchors);
         shared_units := anchors[1].unit;

@@ -5,6 +5,7 @@ LANGUAGE sql IMMUTABLE
 RETURN 1e-9 * (CASE method
     WHEN 'aggregates' THEN 100 + 25 * width + CASE WHEN width <= 56 THEN 5.3 ELSE 7.5 END * width * width
     WHEN 'blocks' THEN 150 + 70 * width + 2.2 * width * width
+    WHEN 'inner_product' THEN 2000 + 60 * width + 0.06 * width * width
     WHEN 'numpy' THEN 50 + 10 * width + 0.015 * width * width
     WHEN 'client' THEN 80 + 20 * width + 0.015 * width * width
 END + CASE WHEN is_paged THEN 0 ELSE 150 + 10 * width END);
@@ -14,9 +15,21 @@ CREATE OR REPLACE FUNCTION @extschema@._group_seconds(method text, width float8)
 LANGUAGE sql IMMUTABLE
 RETURN 1e-9 * (CASE method WHEN 'aggregates' THEN 3e4 WHEN 'blocks' THEN 1e6 ELSE 2e5 END + 200 * width * width);
 
+-- What multiplies the blocks of this plan's source: inner_product, cube, or NULL if nothing can.
+CREATE OR REPLACE FUNCTION @extschema@._block_product(plan @extschema@._plan) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE
+    WHEN (plan).source.features[1].kind = 'vector' AND (plan).source.weight.name IS NULL
+        AND @extschema@._has_vector_blocks() THEN 'inner_product'
+    WHEN @extschema@._extension_schema('cube') IS NOT NULL THEN 'cube' END;
+
 CREATE OR REPLACE FUNCTION @extschema@._core_seconds(plan @extschema@._plan, method text) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN (plan).rows * @extschema@._row_seconds(method, (plan).source.width, (plan).source.tid_sql IS NOT NULL)
+LANGUAGE sql STABLE
+RETURN (plan).rows * @extschema@._row_seconds(
+        CASE WHEN method <> 'blocks' THEN method
+             -- Where blocks cannot run it then costs more than aggregates, so auto passes it over.
+             ELSE replace(coalesce(@extschema@._block_product(plan), 'aggregates'), 'cube', 'blocks') END,
+        (plan).source.width, (plan).source.tid_sql IS NOT NULL)
     + (plan).group_count * @extschema@._group_seconds(method, (plan).source.width);
 
 -- The processes worth using. A new one takes a few milliseconds to start, or 70 with NumPy.

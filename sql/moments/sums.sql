@@ -73,9 +73,13 @@ DECLARE
     by_row CONSTANT record := @extschema@._lookup_sql(source, anchors, 'r');
     by_chunk CONSTANT record := @extschema@._lookup_sql(source, anchors, 'c');
     rows_sql text := @extschema@._rows_sql(source, plan.fill);
-    deviations text[] := @extschema@._deviations_sql(plan, anchors, by_row.centers, by_row.units);
+    deviations text[];
     kernel @extschema@._kernel;
 BEGIN
+    IF anchors = '{}' THEN
+        RETURN @extschema@._vector_kernel(plan);
+    END IF;
+    deviations := @extschema@._deviations_sql(plan, anchors, by_row.centers, by_row.units);
     IF weighted OR plan.fill IS NOT NULL OR NOT @extschema@._is_plain(source) THEN
         rows_sql := @extschema@._fenced('{r.*}', rows_sql || ' r');
     END IF;

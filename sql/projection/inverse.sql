@@ -31,26 +31,22 @@ DECLARE
     kept CONSTANT text[] := @extschema@._kept_columns(source, keep, model.columns);
     m @extschema@._model_sql := @extschema@._model_sql_for(
         model, stored.fits, 'pg_catalog.unnest($1)', source, source.width, cardinality(kept));
-    level record;
+    level @extschema@._level;
     outputs text[];
 BEGIN
     IF m.join_sql <> '' THEN
         m.carried := m.carried || '{mean, scale}'::text[];
     END IF;
     level := @extschema@._input_sql(m, source, @extschema@._each('t.%I', kept), 'm.k', NULL);
-    level := @extschema@._add_level(m, 's', @extschema@._each(
+    level := @extschema@._add_level(level, 's', @extschema@._each(
             @extschema@._flush_sql(CASE WHEN (model.options -> 'whiten')::boolean THEN '%s * coalesce(%s, 0)' ELSE '%s' END),
             level.terms, ARRAY(SELECT replace(s, 'r.', 'm.') FROM unnest(m.std_devs) AS s)),
-        m.k, level.from_sql, level.passed);
-    outputs := @extschema@._product_sql(m, level.terms, true);
-    IF m.is_looped THEN
-        level := @extschema@._add_level(m, 'y', outputs, m.width, level.from_sql, level.passed);
-        outputs := level.terms;
-    END IF;
+        m.as_arrays);
+    level := @extschema@._multiplied(m, level, true);
     outputs := ARRAY(
         SELECT concat(value, ' * ' || replace(scale, 'm.', 'r.'),
                       CASE WHEN (model.options -> 'center')::boolean THEN ' + ' || replace(mean, 'm.', 'r.') END)
-        FROM unnest(outputs, m.scales, m.means) AS u(value, scale, mean));
+        FROM unnest(level.terms, m.scales, m.means) AS u(value, scale, mean));
     outputs := CASE WHEN model.is_array
         THEN ARRAY[format('%s AS %I', @extschema@._array_sql(m, outputs, 'r.width'), model.columns[1])]
         ELSE @extschema@._each('CASE WHEN r.ok THEN %s END AS %I', outputs, model.columns) END;

@@ -122,5 +122,5 @@ BEGIN
         LATERAL (VALUES (@extschema@._times(u.residual, u.residual), @extschema@._times(u.t2_part, u.t2_part))) AS s(error, t2)
     ORDER BY 4 DESC, 5 DESC;
 END $$;
-COMMENT ON FUNCTION @extschema@.explain_outlier IS
+COMMENT ON FUNCTION @extschema@.explain_outlier(text, float8[], jsonb) IS
     'For one row: what the model expects of each feature, and its share of the reconstruction error and of T2.';

@@ -8,6 +8,25 @@ BEGIN
         least(array_position(x, 'Infinity'), array_position(x, '-Infinity'))]);
 END $$;
 
+-- Beyond this many expressions, planning them takes longer than a loop loses.
+CREATE OR REPLACE FUNCTION @extschema@._most_listed() RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 4096;
+
+-- The expressions as an array: by a loop if they are many, and differ only in their own number.
+CREATE OR REPLACE FUNCTION @extschema@._listed_sql(expressions text[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    count CONSTANT integer := cardinality(expressions);
+    template CONSTANT text := replace(expressions[count], count::text, '#');
+BEGIN
+    IF count > @extschema@._most_listed() AND expressions = @extschema@._numbered(template, count) THEN
+        RETURN format('ARRAY(SELECT %s FROM pg_catalog.generate_series(1, %s) AS j)',
+            replace(template, '#', 'j'), count);
+    END IF;
+    RETURN format('ARRAY[%s]', @extschema@._commas(expressions));
+END $$;
+
 -- fits_sql is a FROM item with the rows of fits. extras are more columns for m, over such a row f.
 CREATE OR REPLACE FUNCTION @extschema@._model_sql_for(
     model @extschema@._models, fits @extschema@._fits[], fits_sql text, source @extschema@._source,
@@ -26,7 +45,12 @@ BEGIN
     PERFORM @extschema@._check_option(n_components BETWEEN 1 AND m.k, 'n_components', n_components,
         format('from 1 to the model''s %s', m.k));
     m.k := coalesce(n_components, m.k);
-    m.is_looped := m.k::bigint * m.width > most_spelled_out;
+    IF source.groups = '{}' AND source.features[1].kind = 'vector' AND @extschema@._suits_single(model, fit) THEN
+        m.single := fit;
+    ELSE
+        m.is_looped := m.k::bigint * m.width > most_spelled_out OR m.width > @extschema@._most_listed();
+    END IF;
+    m.is_looped := m.is_looped IS TRUE;
     m.as_arrays := m.is_looped OR carried_count + m.k + 2 * m.width > 1600;
 
     IF source.groups = '{}' AND NOT m.is_looped THEN
@@ -61,58 +85,106 @@ BEGIN
     RETURN m;
 END $$;
 
--- The terms times the components, or with backwards, times their transpose. One array if m.is_looped.
-CREATE OR REPLACE FUNCTION @extschema@._product_sql(m @extschema@._model_sql, terms text[], backwards boolean)
-RETURNS text[]
+-- Computes the expressions once, in a new level of the query. One expression may be an array of them all.
+CREATE OR REPLACE FUNCTION @extschema@._add_level(
+    level @extschema@._level, name text, expressions text[], as_array boolean, count integer DEFAULT NULL)
+RETURNS @extschema@._level
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    total CONSTANT integer := coalesce(count, cardinality(expressions));
+    names CONSTANT text[] := CASE WHEN as_array THEN ARRAY[name] ELSE @extschema@._numbered(name || '#', total) END;
+BEGIN
+    IF as_array AND count IS NULL THEN
+        expressions := ARRAY[@extschema@._listed_sql(expressions)];
+    END IF;
+    RETURN ROW(
+        @extschema@._fenced(level.passed || @extschema@._each('%s AS %s', expressions, names), level.from_sql) || ' r',
+        ARRAY(SELECT 'r.' || substring(item FROM '[a-z0-9_]+$') FROM unnest(level.passed) AS item)
+            || @extschema@._each('r.%s', names),
+        @extschema@._numbered('r.' || name || CASE WHEN as_array THEN '[#]' ELSE '#' END, total))::@extschema@._level;
+END $$;
+
+-- The array input times r.components. A tile of inputs is read once, for all the outputs.
+CREATE OR REPLACE FUNCTION @extschema@._looped_product_sql(m @extschema@._model_sql, input text, backwards boolean)
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    inputs CONSTANT integer := CASE WHEN backwards THEN m.k ELSE m.width END;
+    tile CONSTANT integer := ceil(inputs / ceil(inputs / 256.0));
+    entry CONSTANT text := format(CASE WHEN m.is_ragged THEN 'coalesce(%s, 0)' ELSE '%s' END,
+        CASE WHEN backwards THEN 'r.components[t.j#][i]' ELSE 'r.components[i][t.j#]' END);
+BEGIN
+    RETURN format(
+        'ARRAY(SELECT pg_catalog.sum(%s) FROM %s t, pg_catalog.generate_series(1, %s) AS i GROUP BY i ORDER BY i)',
+        @extschema@._sum_sql(@extschema@._numbered('t.v# * ' || entry, tile)),
+        @extschema@._fenced(
+            @extschema@._numbered(
+                format('coalesce(%s[start + #], 0) AS v#, least(start + #, %s) AS j#', input, inputs), tile),
+            format('pg_catalog.generate_series(0, %s, %s) AS start', inputs - 1, tile)),
+        CASE WHEN backwards THEN m.width ELSE m.k END);
+END $$;
+
+-- The level with its terms times the components, or with backwards, times their transpose.
+CREATE OR REPLACE FUNCTION @extschema@._multiplied(
+    m @extschema@._model_sql, level @extschema@._level, backwards boolean) RETURNS @extschema@._level
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     outputs CONSTANT integer := CASE WHEN backwards THEN m.width ELSE m.k END;
+    name CONSTANT text := CASE WHEN backwards THEN 'backward' ELSE 'forward' END;
     entry CONSTANT text := format(CASE WHEN m.is_ragged THEN 'coalesce(%s, 0)' ELSE '%s' END,
         CASE WHEN backwards THEN 'r.components[%4$s][#]' ELSE 'r.components[#][%4$s]' END);
     components CONSTANT float8[] := m.components;
-    template text;
 BEGIN
-    IF components IS NOT NULL THEN
-        RETURN ARRAY(
-            SELECT @extschema@._sum_sql(@extschema@._each('%s * %s', terms, @extschema@._floats_sql(
+    IF m.is_looped THEN
+        RETURN @extschema@._add_level(level, name,
+            ARRAY[@extschema@._looped_product_sql(m, split_part(level.terms[1], '[', 1), backwards)], true, outputs);
+    ELSIF (m.single).components IS NOT NULL THEN
+        RETURN @extschema@._single_multiplied(level, name, components, backwards);
+    ELSIF components IS NOT NULL THEN
+        level.terms := ARRAY(
+            SELECT @extschema@._sum_sql(@extschema@._each('%s * %s', level.terms, @extschema@._floats_sql(
                 CASE WHEN backwards THEN components[:][i:i] ELSE components[i:i] END)))
             FROM generate_series(1, outputs) AS i);
+    ELSE
+        level.terms := @extschema@._numbered(
+            @extschema@._sum_sql(@extschema@._each('%1$s * ' || entry, level.terms)), outputs);
     END IF;
-    template := @extschema@._sum_sql(@extschema@._each('%1$s * ' || entry, terms));
-    RETURN CASE WHEN m.is_looped
-        THEN ARRAY[format('ARRAY(SELECT %s FROM pg_catalog.generate_series(1, %s) AS i)', replace(template, '#', 'i'), outputs)]
-        ELSE @extschema@._numbered(template, outputs) END;
+    RETURN level;
 END $$;
 
--- Computes the expressions once, in a new level of the query, and gives the terms that then stand for them.
-CREATE OR REPLACE FUNCTION @extschema@._add_level(
-    m @extschema@._model_sql, name text, expressions text[], count integer,
-    INOUT from_sql text, INOUT passed text[], OUT terms text[])
+-- Whether a row of the source r has all its values. With is_filled, only infinity is at fault.
+CREATE OR REPLACE FUNCTION @extschema@._complete_sql(source @extschema@._source, terms text[], is_filled boolean)
+RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    names CONSTANT text[] := CASE WHEN m.as_arrays THEN ARRAY[name] ELSE @extschema@._numbered(name || '#', count) END;
 BEGIN
-    IF m.as_arrays AND cardinality(expressions) = count THEN
-        expressions := ARRAY[format('ARRAY[%s]', @extschema@._commas(expressions))];
-    END IF;
-    from_sql := @extschema@._fenced(passed || @extschema@._each('%s AS %s', expressions, names), from_sql) || ' r';
-    passed := ARRAY(SELECT 'r.' || substring(item FROM '[a-z0-9_]+$') FROM unnest(passed) AS item) || @extschema@._each('r.%s', names);
-    terms := @extschema@._numbered('r.' || name || CASE WHEN m.as_arrays THEN '[#]' ELSE '#' END, count);
+    RETURN format($sql$CASE WHEN %s THEN true
+             WHEN %s OPERATOR(pg_catalog.&&) '{Infinity, -Infinity}' THEN @extschema@._refuse_infinite_row(%2$s, %s, %L)
+             ELSE %L END$sql$,
+        CASE WHEN source.is_array THEN $sql$'Infinity' > ALL (r.x) AND '-Infinity' < ALL (r.x)$sql$
+             ELSE format($sql$pg_catalog.abs(%s) < 'Infinity'$sql$, @extschema@._sum_sql(terms)) END,
+        CASE WHEN source.is_array THEN 'r.x::double precision[]'
+            ELSE format('ARRAY[%s]', @extschema@._commas(terms)) END,
+        @extschema@._literal(@extschema@._names(source.features)), source.is_array, is_filled);
 END $$;
 
 -- The source's rows joined to their groups; the columns to pass on, with ok among them; and the input values.
 -- A group uses the first count_sql values, and the others count as zero.
 CREATE OR REPLACE FUNCTION @extschema@._input_sql(
-    m @extschema@._model_sql, source @extschema@._source, carried text[], count_sql text, fills text[],
-    OUT from_sql text, OUT passed text[], OUT terms text[])
+    m @extschema@._model_sql, source @extschema@._source, carried text[], count_sql text, fills text[])
+RETURNS @extschema@._level
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     is_joined CONSTANT boolean := m.join_sql <> '';
+    -- With a NULL among them, finding an element takes a walk through the array.
+    fetch_sql CONSTANT text := CASE WHEN m.is_looped
+        THEN 'pg_catalog.array_replace(%s, NULL, ''NaN'') AS x' ELSE '%s AS x' END;
     columns CONSTANT text[] := @extschema@._each('%s AS c%4$s', carried)
         || ARRAY(SELECT format('%s AS k%s', key_sql, ordinality) FROM unnest(source.groups) WITH ORDINALITY)
-        || CASE WHEN source.is_array THEN ARRAY[@extschema@._fetched_sql(source.features[1]) || ' AS x']
+        || CASE WHEN source.is_array THEN ARRAY[format(fetch_sql, @extschema@._fetched_sql(source.features[1]))]
                 ELSE @extschema@._feature_columns(source, ARRAY(SELECT value_sql FROM unnest(source.features))) END;
-    row_array text;
+    from_sql text;
+    passed text[];
+    terms text[];
 BEGIN
     from_sql := CASE WHEN @extschema@._is_plain(source)
         THEN format('(SELECT %s FROM %s t)', @extschema@._commas(columns), source.from_sql)
@@ -124,48 +196,45 @@ BEGIN
     IF m.is_ragged THEN
         terms := @extschema@._each('CASE WHEN %4$s <= ' || count_sql || ' THEN %1$s ELSE 0 END', terms);
     END IF;
-    row_array := format('ARRAY[%s]', @extschema@._commas(terms));
-    passed := @extschema@._numbered('r.c#', cardinality(carried)) || @extschema@._each('m.%s', m.carried) || format($sql$
-        CASE WHEN %s THEN false
-             WHEN pg_catalog.abs(%s) < 'Infinity' THEN true
-             WHEN %s OPERATOR(pg_catalog.&&) '{Infinity, -Infinity}' THEN @extschema@._refuse_infinite_row(%3$s, %s, %L)
-             ELSE false END AS ok$sql$,
+    passed := @extschema@._numbered('r.c#', cardinality(carried)) || @extschema@._each('m.%s', m.carried) || format(
+        'CASE WHEN %s THEN false ELSE %s END AS ok',
         concat_ws(' OR ', CASE WHEN is_joined THEN 'm.k IS NULL' ELSE 'false' END, CASE WHEN source.is_array THEN
             @extschema@._checked_array_sql(source, 'r.x', CASE WHEN is_joined THEN count_sql ELSE source.width::text END)
             || ' IS NULL' END),
-        @extschema@._sum_sql(terms), row_array, @extschema@._literal(@extschema@._names(source.features)), source.is_array);
+        @extschema@._complete_sql(source, terms, fills IS NOT NULL));
+    RETURN ROW(from_sql, passed, terms)::@extschema@._level;
 END $$;
 
 -- carried are expressions over the source t, which come out as r.c1, r.c2, ...
+-- Count on standardized only with_residuals.
 CREATE OR REPLACE FUNCTION @extschema@._project_sql(
     model @extschema@._models, m @extschema@._model_sql, source @extschema@._source, carried text[],
     with_residuals boolean) RETURNS @extschema@._projection
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    level record;
+    fills CONSTANT text[] := CASE WHEN model.options ->> 'missing' = 'mean' THEN m.means END;
+    level @extschema@._level;
     p @extschema@._projection;
 BEGIN
     source.width := m.width;
-    level := @extschema@._input_sql(m, source, carried, 'm.width',
-        CASE WHEN model.options ->> 'missing' = 'mean' THEN m.means END);
-    level := @extschema@._add_level(m, 'z', @extschema@._each(
+    IF (m.single).components IS NOT NULL AND NOT with_residuals AND fills IS NULL THEN
+        RETURN @extschema@._single_project_sql(model, m, source, carried);
+    END IF;
+    level := @extschema@._input_sql(m, source, carried, 'm.width', fills);
+    level := @extschema@._add_level(level, 'z', @extschema@._each(
             @extschema@._flush_sql(CASE WHEN m.scales IS NULL THEN '%s%s' ELSE '(%s%s) / %s' END),
             level.terms, m.centers, m.scales),
-        m.width, level.from_sql, level.passed);
+        m.as_arrays);
     p.standardized := level.terms;
-    p.scores := @extschema@._product_sql(m, p.standardized, false);
-    IF with_residuals OR m.is_looped THEN
-        level := @extschema@._add_level(m, 's', p.scores, m.k, level.from_sql, level.passed);
-        p.scores := level.terms;
-    END IF;
+    level := @extschema@._multiplied(m, level, false);
     IF with_residuals THEN
-        p.residuals := @extschema@._product_sql(m, p.scores, true);
-        IF m.is_looped THEN
-            level := @extschema@._add_level(m, 'y', p.residuals, m.width, level.from_sql, level.passed);
-            p.residuals := level.terms;
-        END IF;
-        level := @extschema@._add_level(m, 'e', @extschema@._each(@extschema@._flush_sql('%s - %s'), p.standardized, p.residuals),
-            m.width, level.from_sql, level.passed);
+        level := @extschema@._add_level(level, 's', level.terms, m.as_arrays);
+    END IF;
+    p.scores := level.terms;
+    IF with_residuals THEN
+        level := @extschema@._multiplied(m, level, true);
+        level := @extschema@._add_level(
+            level, 'e', @extschema@._each(@extschema@._flush_sql('%s - %s'), p.standardized, level.terms), m.as_arrays);
         p.residuals := level.terms;
     END IF;
     p.from_sql := level.from_sql;
@@ -175,5 +244,5 @@ END $$;
 -- The terms as one array, cut to the length that count_sql gives for the row's group.
 CREATE OR REPLACE FUNCTION @extschema@._array_sql(m @extschema@._model_sql, terms text[], count_sql text) RETURNS text
 LANGUAGE sql STABLE
-RETURN format(CASE WHEN (m).is_ragged THEN 'CASE WHEN r.ok THEN (ARRAY[%s])[:%s] END'
-                   ELSE 'CASE WHEN r.ok THEN ARRAY[%s] END' END, @extschema@._commas(terms), count_sql);
+RETURN format(CASE WHEN (m).is_ragged THEN 'CASE WHEN r.ok THEN (%s)[:%s] END' ELSE 'CASE WHEN r.ok THEN %s END' END,
+              @extschema@._listed_sql(terms), count_sql);

@@ -15,8 +15,12 @@ CREATE TYPE @extschema@._model_sql AS (
     components  float8[],    -- NULL with a join
     std_devs    text[],      -- of the components
     is_looped   boolean,     -- too many products to spell out
-    as_arrays   boolean      -- too many values for one select list
+    as_arrays   boolean,     -- too many values for one select list
+    single      @extschema@._fits   -- the one fit, if pgvector multiplies by it in single precision
 );
+
+-- A FROM item r, the columns that the next level must pass on, and expressions for the values so far.
+CREATE TYPE @extschema@._level AS (from_sql text, passed text[], terms text[]);
 
 -- A query's FROM item r, with the columns c1.. that it carries and the flag ok, and expressions over it.
 CREATE TYPE @extschema@._projection AS (

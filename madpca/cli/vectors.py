@@ -1,0 +1,96 @@
+"""Commands for shrinking embeddings."""
+
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from madpca.cli.common import DEFAULT_CONNECTION, Connection, Names, print_table, say, split_names
+
+
+def apply_in_place(
+    model: str,
+    source: str,
+    column_name: str,
+    /,
+    *,
+    layout: Literal["array", "vector"] | None = None,
+    trigger: bool = False,
+    overwrite: bool = False,
+    batch_rows: int = 10_000,
+    connection: Connection = DEFAULT_CONNECTION,
+) -> None:
+    """Fill a column of a table with its scores, in batches. Run it again to resume.
+
+    Args:
+        model: A stored model.
+        source: A table with the model's columns.
+        column_name: The column to fill. It is added if it is not there.
+        layout: The type of a new column. Default: vector for pgvector input, else array.
+        trigger: Keep the column current for new and changed rows.
+        overwrite: Empty the column first, whatever it holds.
+        batch_rows: About how many rows each transaction writes.
+    """
+    from madpca import in_place
+
+    with connection.open() as db:
+        written = in_place.apply_in_place(
+            db, model, source, column_name, layout, trigger, overwrite, batch_rows
+        )
+    say(f"Wrote {written} rows to column {column_name} of {source}.")
+
+
+def release_column(source: str, column_name: str, /, *, connection: Connection = DEFAULT_CONNECTION) -> None:
+    """Cut a filled column loose from its model, and drop its trigger. The values stay.
+
+    Args:
+        source: The table.
+        column_name: A column that apply-in-place filled.
+    """
+    from madpca import in_place
+
+    with connection.open() as db:
+        in_place.release_column(db, source, column_name)
+    say(f"Released column {column_name} of {source}.")
+
+
+def recall(
+    source: str,
+    /,
+    *,
+    features: Names = None,
+    n_components: Annotated[list[int] | None, Parameter(consume_multiple=True)] = None,
+    neighbors: int = 10,
+    candidates: int | None = None,
+    target: float = 0.9,
+    rows: int = 5000,
+    seed: int = 0,
+    connection: Connection = DEFAULT_CONNECTION,
+) -> None:
+    """Measure how many nearest neighbours survive at each size, and recommend one.
+
+    Args:
+        source: A table or view.
+        features: One vector or array column, or numeric columns. Default: as for fit.
+        n_components: The sizes to try. Default: a range up to 2000.
+        neighbors: How many true neighbours each query has.
+        candidates: How many rows a search returns, to be reranked. Default: as many as neighbors.
+        target: The share of true neighbours that should survive.
+        rows: How many rows to read out of the database.
+        seed: Picks the sample.
+    """
+    from madpca.recall import measure_recall
+
+    with connection.open() as db:
+        found = measure_recall(
+            db,
+            source,
+            features=split_names(features),
+            n_components=n_components,
+            neighbors=neighbors,
+            candidates=candidates,
+            target=target,
+            rows=rows,
+            seed=seed,
+        )
+    print_table(found.measured, f"True neighbours found, for {found.queries} queries among {found.rows} rows")
+    print_table(found.recommended, f"\nRecommended for a recall of {target}")

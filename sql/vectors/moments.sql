@@ -1,0 +1,150 @@
+-- The method "blocks" for pgvector's types. A chunk is centred and transposed into one unit vector per feature,
+-- so inner_product gives correlations, and single precision can neither cancel nor overflow.
+
+-- The vectors less their mean, one a row. The mean is anchor + shift, which holds more digits than a real.
+CREATE OR REPLACE FUNCTION @extschema@._centred_vectors(
+    vectors anyarray, OUT anchor float8[], OUT shift float8[], OUT deviations real[])
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format($sql$
+        WITH rough AS MATERIALIZED (SELECT %1$s.avg(x) AS anchor FROM (SELECT unnest($1) AS x) AS given),
+        near AS NOT MATERIALIZED (SELECT %1$s.vector_sub(unnest($1), (SELECT anchor FROM rough)) AS x),
+        fine AS MATERIALIZED (SELECT %1$s.avg(x) AS shift FROM near)
+        SELECT anchor::real[]::float8[], shift::real[]::float8[],
+            ARRAY(SELECT %1$s.vector_sub(x, shift)::real[] FROM near)
+        FROM rough, fine$sql$, @extschema@._extension_schema('vector'))
+    INTO anchor, shift, deviations USING vectors;
+END $$;
+
+-- A query of the matrix $1: for each column i, its norm, and its unit vector cut into pieces.
+-- The planner copies $1 at each mention, so there is only one.
+CREATE OR REPLACE FUNCTION @extschema@._unit_columns_sql(home text, rows integer, width integer, pieces integer)
+RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    piece_rows CONSTANT integer := ceil(rows / pieces::float8);
+BEGIN
+    RETURN format($sql$
+        SELECT i, norm,
+            ARRAY(SELECT %1$s.subvector(unit, start, %4$s) FROM generate_series(1, %2$s, %4$s) AS start) AS pieces
+        FROM (SELECT i, %1$s.vector_norm(whole) AS norm, %1$s.l2_normalize(whole) AS unit FROM (
+            SELECT i, %5$s AS whole FROM (
+                SELECT i, ARRAY(SELECT ARRAY[%6$s]::%1$s.vector
+                    FROM generate_series(0, %2$s - 1, %4$s) AS start) AS parts
+                FROM (SELECT $1 AS matrix, generate_series(1, %3$s) AS i) AS given OFFSET 0
+            ) AS cut OFFSET 0) AS joined OFFSET 0) AS scaled$sql$,
+        home, rows, width, piece_rows,
+        array_to_string(@extschema@._numbered('parts[#]', pieces), format(' OPERATOR(%s.||) ', home)),
+        @extschema@._commas(@extschema@._numbered('coalesce(matrix[start + #][i], 0)', piece_rows)));
+END $$;
+
+-- The triangle of earlier products, if any, plus those of the columns of deviations.
+CREATE OR REPLACE FUNCTION @extschema@._inner_products(deviations real[], earlier float8[]) RETURNS float8[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+DECLARE
+    home CONSTANT text := @extschema@._extension_schema('vector');
+    -- inner_product adds in single precision. Pieces of up to 1,024 rows keep its error under 1e-5.
+    pieces CONSTANT integer := ceil(array_length(deviations, 1) / 1024.0);
+    -- So many features a stay in the CPU's cache while the features b stream past.
+    tile CONSTANT integer := least(array_length(deviations, 2), 16);
+    a_columns text[];
+    a_products text[];
+    products float8[];
+BEGIN
+    FOR a IN 1 .. tile LOOP
+        a_columns := a_columns || format('norms[%1$s] AS norm%1$s', a)
+            || @extschema@._numbered(format('pieces[%1$s][#] AS p%1$s_#', a), pieces);
+        a_products := a_products || format(
+            'CASE WHEN a.before + %1$s <= a.last THEN (array_agg(a.norm%1$s * b.norm * %2$s))[:a.before + %1$s] END',
+            a, @extschema@._sum_sql(@extschema@._each(
+                '%1$s.inner_product(a.p' || a || '_%4$s, b.p%4$s)', array_fill(home, ARRAY[pieces]))));
+    END LOOP;
+    EXECUTE format($sql$
+        WITH units AS MATERIALIZED (%1$s),
+        tiles AS (
+            SELECT min(i) - 1 AS before, max(i) AS last, array_agg(norm ORDER BY i) AS norms,
+                array_agg(pieces ORDER BY i) AS pieces
+            FROM units GROUP BY (i - 1) / %2$s ORDER BY (i - 1) / %2$s)
+        SELECT ARRAY(
+            SELECT added + coalesce(known, 0) FROM (
+                SELECT unnest(t.products) AS added,
+                    unnest($2[a.before * (a.before + 1) / 2 + 1 : a.last * (a.last + 1) / 2]) AS known
+                FROM (SELECT before, last, %3$s FROM tiles OFFSET 0) AS a,
+                    LATERAL (SELECT %5$s AS products
+                        FROM (SELECT norm, %4$s FROM units LIMIT a.last) AS b) AS t) AS u)$sql$,
+        @extschema@._unit_columns_sql(home, array_length(deviations, 1), array_length(deviations, 2), pieces),
+        tile, @extschema@._commas(a_columns), @extschema@._commas(@extschema@._numbered('pieces[#] AS p#', pieces)),
+        array_to_string(a_products, ' || '))
+    INTO products USING deviations, earlier;
+    RETURN products;
+END $$;
+
+-- Adds a chunk to the moments so far. A pass of _merge over the triangle would cost a third as much as the chunk,
+-- so the distance between the two means joins the chunk as one more row, which has the same effect.
+CREATE OR REPLACE FUNCTION @extschema@._fold_vectors(
+    m @extschema@._moments, group_key jsonb, vectors anyarray, dropped bigint, width integer)
+RETURNS @extschema@._moments
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    most_rows CONSTANT integer := 8000;  -- a transposed vector holds 16,000
+    -- A vector has all its values or none.
+    gaps CONSTANT @extschema@._moments := ROW(group_key, 0, 0, dropped, NULL, NULL, NULL,
+        CASE WHEN dropped > 0 THEN array_fill(dropped::float8, ARRAY[width]) END);
+    part record;
+    added integer;
+    distance_row real[];
+BEGIN
+    m := coalesce(@extschema@._merge_two(m, gaps), gaps);
+    FOR start IN 1 .. coalesce(cardinality(vectors), 0) BY most_rows LOOP
+        part := @extschema@._centred_vectors(vectors[start : start + most_rows - 1]);
+        added := array_length(part.deviations, 1);
+        IF m.n = 0 THEN
+            m.anchor := part.anchor;
+            m.shift := part.shift;
+        END IF;
+        SELECT array_agg(shift + distance * added / (m.n + added)),
+            array_agg(@extschema@._single(distance * sqrt(m.n * added / (m.n + added))))
+        INTO m.shift, distance_row
+        FROM unnest(m.anchor, m.shift, part.anchor, part.shift) AS u(anchor, shift, new_anchor, new_shift),
+            LATERAL (VALUES ((new_anchor - anchor) + (new_shift - shift))) AS d(distance);
+        m.products := @extschema@._inner_products(part.deviations || distance_row, m.products);
+        m.n := m.n + added;
+        m.rows_used := m.rows_used + added;
+    END LOOP;
+    RETURN m;
+END $$;
+
+CREATE OR REPLACE AGGREGATE @extschema@._vector_moments(
+    group_key jsonb, vectors anyarray, dropped bigint, width integer) (
+    SFUNC = @extschema@._fold_vectors, STYPE = @extschema@._moments, PARALLEL = SAFE
+);
+
+CREATE OR REPLACE FUNCTION @extschema@._vector_kernel(plan @extschema@._plan) RETURNS @extschema@._kernel
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source CONSTANT @extschema@._source := plan.source;
+    keys CONSTANT text[] := @extschema@._keys(source, 'r');
+    home CONSTANT text := @extschema@._extension_schema('vector');
+    -- Read as one plain value, a vector need not become an array and back. Only filling its gaps takes that.
+    plain @extschema@._source := source;
+    feature @extschema@._column := source.features[1];
+    kernel @extschema@._kernel;
+BEGIN
+    feature.value_sql := @extschema@._fetched_vector_sql(source);
+    plain.features := ARRAY[feature];
+    plain.is_array := false;
+    kernel.rows_sql := CASE WHEN plan.fill IS NULL
+        THEN @extschema@._fenced(keys || (@extschema@._checked_vector_sql(source, 'r.x1') || ' AS x'),
+            @extschema@._fenced('{r.*}', @extschema@._rows_sql(plain) || ' r') || ' r')
+        ELSE @extschema@._fenced(keys || format('CASE WHEN r.x[1] IS NOT NULL THEN r.x::%s.vector END AS x', home),
+            @extschema@._once_sql(source, @extschema@._rows_sql(source, plan.fill)) || ' r') END;
+    kernel.row_types := ARRAY[format('x %s.vector', home)];
+    kernel.chunk_select := 'SELECT ' || @extschema@._commas(keys || ARRAY[
+        'pg_catalog.array_agg(r.x) FILTER (WHERE r.x IS NOT NULL) AS vectors',
+        'pg_catalog.count(*) FILTER (WHERE r.x IS NULL) AS dropped']);
+    kernel.group_by := @extschema@._group_by_sql(source);
+    kernel.range_select := format('@extschema@._vector_moments(%s, c.vectors, c.dropped, %s)',
+        @extschema@._group_key_sql(source, 'c'), source.width);
+    kernel.range_group_by := @extschema@._group_by_sql(source, 'c') || ' HAVING pg_catalog.count(*) > 0';
+    RETURN kernel;
+END $$;
