@@ -7,7 +7,7 @@ from importlib.metadata import version
 from cyclopts import App, Parameter
 
 import madpca
-from madpca.cli import models, report, scores, setup, show
+from madpca.cli import models, report, scores, setup, show, vectors
 
 app = App(
     name="madpca",
@@ -24,6 +24,7 @@ _GROUPS = {
         *(models.list_, models.drop, models.export_model, models.import_model),
     ],
     "Scores": [scores.apply, scores.inverse, scores.project, scores.explain_outlier],
+    "Embeddings": [vectors.recall, vectors.apply_in_place, vectors.release_column],
 }
 for group, commands in _GROUPS.items():
     for position, command in enumerate(commands):

@@ -7,9 +7,9 @@ BEGIN
         EXECUTE format('GRANT USAGE ON SCHEMA %s TO %I', @extschema@._schema()::regnamespace, role);
     END IF;
     EXECUTE format('GRANT SELECT ON @extschema@.models, @extschema@.variance, @extschema@.loadings,
-        @extschema@.features, @extschema@._models, @extschema@._fits TO %I', role);
+        @extschema@.features, @extschema@._models, @extschema@._fits, @extschema@._weights TO %I', role);
     IF write THEN
-        EXECUTE format('GRANT INSERT, DELETE ON @extschema@._models, @extschema@._fits TO %I', role);
+        EXECUTE format('GRANT INSERT, DELETE ON @extschema@._models, @extschema@._fits, @extschema@._weights TO %I', role);
     END IF;
     -- A GRANT that the caller may not give only warns.
     IF NOT has_schema_privilege(role, @extschema@._schema(), 'USAGE')

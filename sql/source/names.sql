@@ -91,7 +91,7 @@ BEGIN
     ELSIF old.relkind NOT IN ('r', 'v')
         OR EXISTS (SELECT FROM pg_inherits WHERE old.oid IN (inhrelid, inhparent))
         OR old.relnamespace = @extschema@._schema() AND old.relname IN (
-            '_madpca_installation', '_models', '_fits', 'models', 'variance', 'loadings', 'features')
+            '_madpca_installation', '_models', '_fits', '_weights', 'models', 'variance', 'loadings', 'features')
     THEN
         RAISE wrong_object_type USING HINT = 'Choose another name.', MESSAGE = format(
             'cannot replace %s: it is not a plain table or view of yours', qualified);
