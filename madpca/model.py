@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from madpca import training
+from madpca import in_place, training
 from madpca.errors import InputError, NotFoundError
 from madpca.fits import Fits
 from madpca.fitted import Fitted
@@ -93,6 +93,24 @@ class Model(Fitted):
                 *(n_components, layout, diagnostics, alpha, as_view, replace),
             )
         return written
+
+    def apply_in_place(
+        self,
+        source: Output,
+        column_name: str,
+        *,
+        layout: in_place.ColumnLayout | None = None,
+        trigger: bool = False,
+        overwrite: bool = False,
+        batch_rows: int | None = in_place.BATCH_ROWS,
+    ) -> int:
+        """Fill a column of `source` with its scores, and return the rows written. Call it again to resume.
+
+        On madpca's own connection each batch is committed. `trigger` keeps the column current.
+        """
+        return in_place.apply_in_place(
+            self.database, self._stored_name, source, column_name, layout, trigger, overwrite, batch_rows
+        )
 
     def inverse(self, source: Source, output: Output, *, keep: Names = None, replace: bool = False) -> int:
         """Turn the scores in `source` back into the original columns and units. Returns the rows written."""
