@@ -25,15 +25,17 @@ class Server:
 
 
 @contextmanager
-def temporary_server() -> Iterator[Server]:
+def temporary_server(**settings: str) -> Iterator[Server]:
     """Run an empty PostgreSQL that only this user can reach, and delete it afterwards.
 
+    `settings` are PostgreSQL's, such as `shared_buffers="1GB"`.
     A keeper process owns the server, so it goes away however this process ends, even by SIGKILL.
     No signal handler is installed here, and any thread may call this.
     """
     binaries = find_binaries()
+    options = [f"--{name}={value}" for name, value in settings.items()]
     with subprocess.Popen(
-        [sys.executable, "-I", "-S", keeper.__file__, binaries.bin_dir, *binaries.to_copy],
+        [sys.executable, "-I", "-S", keeper.__file__, binaries.bin_dir, *binaries.to_copy, *options],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

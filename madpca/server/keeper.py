@@ -1,4 +1,4 @@
-"""The process that owns a temporary server: `python keeper.py BIN_DIR [FOLDER_TO_COPY ...]`.
+"""The owner of a temporary server: `python keeper.py BIN_DIR [FOLDER_TO_COPY ...] [--NAME=VALUE ...]`.
 
 It prints the socket's folder once the server is ready. When its standard input yields a byte or closes, as
 it does when its parent dies, it stops the server and deletes the folder. It imports only the standard
@@ -70,7 +70,7 @@ def _is_ready(folder: Path) -> bool:
         return False
 
 
-def _serve(folder: Path, bin_dir: Path) -> None:
+def _serve(folder: Path, bin_dir: Path, settings: list[str]) -> None:
     """Run a server in the folder until told to stop. If it cannot start, exit with its log."""
     with tempfile.TemporaryFile("w+", dir=folder, errors="replace") as log:
         launch: dict[str, Any] = {
@@ -85,7 +85,7 @@ def _serve(folder: Path, bin_dir: Path) -> None:
         initdb = ["--auth=trust", f"--username={SUPERUSER}", "--locale=C", "--encoding=UTF8", "--no-sync"]
         if subprocess.run([bin_dir / "initdb", *initdb], **launch).returncode == 0:
             options = ["-k", str(folder), f"--port={PORT}", "--listen_addresses=", "--fsync=off"]
-            with subprocess.Popen([bin_dir / "postgres", *options], **launch) as server:
+            with subprocess.Popen([bin_dir / "postgres", *settings, *options], **launch) as server:
                 try:
                     while server.poll() is None:
                         if _is_ready(folder):
@@ -104,10 +104,11 @@ def main() -> None:
     # SIG_IGN would be inherited by the server's programs.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
-    bin_dir, *to_copy = map(Path, sys.argv[1:])
+    settings = [word for word in sys.argv[1:] if word.startswith("--")]
+    bin_dir, *to_copy = (Path(word) for word in sys.argv[1:] if word not in settings)
     try:
         with tempfile.TemporaryDirectory(prefix="madpca-", dir=_parent_folder()) as name:
-            _serve(Path(name), _furnish(Path(name), bin_dir, to_copy))
+            _serve(Path(name), _furnish(Path(name), bin_dir, to_copy), settings)
     except OSError as error:
         sys.exit(str(error))
 
