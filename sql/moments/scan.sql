@@ -92,3 +92,9 @@ BEGIN
     RETURN @extschema@._merge_groups(plan.source, CASE WHEN @extschema@._is_paged(plan)
         THEN @extschema@._scan_pages(plan, anchors) ELSE @extschema@._scan_cursor(plan, anchors) END);
 END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._scan_by_method(plan @extschema@._plan) RETURNS @extschema@._moments[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN CASE plan.method WHEN 'numpy' THEN @extschema@._scan(plan, NULL) ELSE @extschema@._anchored_moments(plan) END;
+END $$;

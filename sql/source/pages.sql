@@ -36,34 +36,31 @@ BEGIN
     RETURN '(SELECT ctid AS madpca_ctid, ' || substring(pg_get_viewdef(view) FROM '^ *SELECT (.*);$') || ')';
 END $$;
 
+CREATE OR REPLACE FUNCTION @extschema@._used_columns_sql(source @extschema@._source) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT string_agg(DISTINCT format('t.%I', name), ', ')
+            FROM unnest(source.features || source.groups || source.weight) WHERE name IS NOT NULL);
+END $$;
+
+-- paged, with its tables, if its rows can be read by ranges of its tid_sql; else source.
 -- Asks the planner rather than the catalog: foreign, distributed and columnar tables, and views that
 -- do more than filter one table, all show up as something other than scans of page ranges.
-CREATE OR REPLACE FUNCTION @extschema@._with_pages(source @extschema@._source) RETURNS @extschema@._source
+CREATE OR REPLACE FUNCTION @extschema@._if_paged(paged @extschema@._source, source @extschema@._source)
+RETURNS @extschema@._source
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_tidscan = on SET max_parallel_workers_per_gather = 1 AS $$
 DECLARE
     force_parallel CONSTANT text := CASE WHEN current_setting('server_version_num')::integer < 160000
                                          THEN 'force_parallel_mode' ELSE 'debug_parallel_query' END;
     was_forced CONSTANT text := current_setting(force_parallel);
-    paged @extschema@._source := source;
     plan jsonb;
 BEGIN
-    paged.tid_sql := 't.ctid';
-    IF (SELECT relkind FROM pg_class WHERE oid = source.relation) = 'v' THEN
-        paged.from_sql := @extschema@._addressed_view_sql(source.relation);
-        paged.tid_sql := 't.madpca_ctid';
-        paged.caller_path := current_setting('search_path');  -- which the definition was written for
-    END IF;
-    IF paged.from_sql IS NULL THEN
-        RETURN source;
-    END IF;
     BEGIN
         -- Forced, the planner puts a Gather on top exactly when the whole query is safe in a worker.
         PERFORM set_config(force_parallel, 'on', true);
         plan := @extschema@._explain(paged.caller_path, format('SELECT %s FROM %s t WHERE %s',
-            (SELECT string_agg(format('t.%I', name), ', ')
-             FROM unnest(source.features || source.groups || source.weight) WHERE name IS NOT NULL),
-            paged.from_sql, @extschema@._page_range_sql(paged.tid_sql, '0', '1')));
+            @extschema@._used_columns_sql(source), paged.from_sql, @extschema@._page_range_sql(paged.tid_sql, '0', '1')));
         PERFORM set_config(force_parallel, was_forced, true);
     EXCEPTION WHEN syntax_error_or_access_rule_violation OR feature_not_supported THEN
         RETURN source;
@@ -81,21 +78,37 @@ BEGIN
     RETURN CASE WHEN paged.tables IS NULL THEN source ELSE paged END;
 END $$;
 
+CREATE OR REPLACE FUNCTION @extschema@._with_pages(source @extschema@._source) RETURNS @extschema@._source
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    paged @extschema@._source := source;
+BEGIN
+    paged.tid_sql := 't.ctid';
+    IF (SELECT relkind FROM pg_class WHERE oid = source.relation) = 'v' THEN
+        paged.from_sql := @extschema@._addressed_view_sql(source.relation);
+        paged.tid_sql := 't.madpca_ctid';
+        paged.caller_path := current_setting('search_path');  -- which the definition was written for
+    END IF;
+    RETURN CASE WHEN paged.from_sql IS NULL THEN source ELSE @extschema@._if_paged(paged, source) END;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._chance_sql(hash_sql text, share float8) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('(%s & 1099511627775) < %s', hash_sql, (share * 1099511627776)::bigint);
+
 -- Keeps each row with the given chance, by a hash of its address or else of its position.
-CREATE OR REPLACE FUNCTION @extschema@._sampled(source @extschema@._source, share float8, seed bigint)
-RETURNS @extschema@._source
+-- seed_sql gives addresses a seed that differs by table.
+CREATE OR REPLACE FUNCTION @extschema@._sampled(
+    source @extschema@._source, share float8, seed bigint, seed_sql text DEFAULT NULL) RETURNS @extschema@._source
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    hash_sql text := format('pg_catalog.hashtidextended(%s, %L)', source.tid_sql, seed);
+    hash_sql text := format('pg_catalog.hashtidextended(%s, %s)', source.tid_sql, coalesce(seed_sql, quote_literal(seed)));
 BEGIN
     IF source.tid_sql IS NULL THEN
         source.from_sql := format('(SELECT %s, pg_catalog.row_number() OVER () AS madpca_row FROM %s t)',
-            (SELECT string_agg(DISTINCT format('t.%I', name), ', ')
-             FROM unnest(source.features || source.groups || source.weight) WHERE name IS NOT NULL),
-            source.from_sql);
+            @extschema@._used_columns_sql(source), source.from_sql);
         hash_sql := format('pg_catalog.hashint8extended(t.madpca_row, %L)', seed);
     END IF;
-    source.conditions := source.conditions || format(
-        '(%s & 1099511627775) < %s', hash_sql, (share * 1099511627776)::bigint);
+    source.conditions := source.conditions || @extschema@._chance_sql(hash_sql, share);
     RETURN source;
 END $$;

@@ -46,7 +46,8 @@ CREATE TYPE @extschema@._source AS (
     conditions   text[],    -- which rows to read
     tid_sql      text,      -- set when the rows can be read by page range
     tables       oid[],     -- whose pages those are
-    is_parallel  boolean    -- parallel workers may read them
+    is_parallel  boolean,   -- parallel workers may read them
+    engine       text       -- citus or postgres_fdw, when the shards compute their own moments
 );
 
 -- Numbers that differ by group, such as the means that fill gaps.

@@ -1,0 +1,226 @@
+-- postgres_fdw: which foreign tables can do their own sums, and how those meet the local partitions.
+-- postgres_fdw sends an aggregate only when it is asked of a foreign table itself, not of its parent.
+
+-- The tables that hold the rows of a relation, by partitioning or by inheritance.
+CREATE OR REPLACE FUNCTION @extschema@._leaves(relation oid) RETURNS oid[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE tree(member) AS (
+            SELECT relation
+            UNION
+            SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = member WHERE NOT inhdetachpending)
+        SELECT member FROM tree JOIN pg_class c ON c.oid = member
+        WHERE c.relkind <> 'p' AND NOT pg_is_other_temp_schema(c.relnamespace) ORDER BY member);
+END $$;
+
+-- NULL unless postgres_fdw serves the table.
+CREATE OR REPLACE FUNCTION @extschema@._server_of(relation oid) RETURNS name
+LANGUAGE sql STABLE
+RETURN (
+    SELECT s.srvname FROM pg_foreign_table f
+    JOIN pg_foreign_server s ON s.oid = f.ftserver
+    JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw
+    JOIN pg_proc p ON p.oid = w.fdwhandler
+    WHERE f.ftrelid = relation AND p.proname = 'postgres_fdw_handler');
+
+CREATE OR REPLACE FUNCTION @extschema@._has_foreign_leaves(relation oid) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM unnest(@extschema@._leaves(relation)) AS leaf WHERE @extschema@._server_of(leaf) IS NOT NULL);
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._are_leaves_open(source @extschema@._source) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT bool_and(@extschema@._is_open_to_caller(source, relation))
+            FROM unnest(source.relation || @extschema@._leaves(source.relation)) AS relation);
+END $$;
+
+-- The one length of the arrays in foreign tables, found without fetching any; else NULL.
+CREATE OR REPLACE FUNCTION @extschema@._foreign_widths(source @extschema@._source) RETURNS integer[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET cpu_tuple_cost = 1e4 AS $$
+BEGIN
+    IF source.features[1].kind <> 'array' OR NOT @extschema@._has_foreign_leaves(source.relation)
+        OR NOT @extschema@._are_leaves_open(source)
+    THEN
+        RETURN NULL;
+    END IF;
+    RETURN (
+        SELECT ARRAY[min(shortest)]
+        FROM @extschema@._query(source.caller_path, (
+            SELECT string_agg(format('SELECT pg_catalog.min(%1$s), pg_catalog.max(%1$s) FROM ONLY %2$s t WHERE %1$s > 0',
+                format('pg_catalog.cardinality(t.%I)', source.features[1].name), @extschema@._qualified(leaf)), ' UNION ALL ')
+            FROM unnest(@extschema@._leaves(source.relation)) AS leaf)) AS q(shortest integer, longest integer)
+        HAVING min(shortest) = max(longest));
+END $$;
+
+-- Why the foreign tables under the source cannot be read one by one, or NULL if they can.
+CREATE OR REPLACE FUNCTION @extschema@._foreign_obstacle(plan @extschema@._plan) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    most_features CONSTANT integer := 128;
+    source CONSTANT @extschema@._source := plan.source;
+BEGIN
+    RETURN CASE
+        WHEN (plan).options.method NOT IN ('auto', 'aggregates')
+            THEN format('foreign servers cannot run method "%s"', (plan).options.method)
+        WHEN source.width > most_features THEN format('it has more than %s features', most_features)
+        WHEN source.features[1].kind = 'vector' THEN 'postgres_fdw cannot send operations on vectors'
+        WHEN cardinality(plan.widths) > 1 THEN 'its arrays differ in length'
+        WHEN NOT @extschema@._are_leaves_open(source)
+            THEN 'row security or privileges keep you from reading its partitions one by one'
+    END;
+END $$;
+
+-- Whether the table's server can aggregate it. Only the planner knows which expressions it will send.
+CREATE OR REPLACE FUNCTION @extschema@._can_send(plan @extschema@._plan, relation oid) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET cpu_tuple_cost = 1e4
+SET constraint_exclusion = off AS $$
+DECLARE
+    source CONSTANT @extschema@._source := plan.source;
+    row_sum CONSTANT text := @extschema@._sum_sql(@extschema@._remote_terms(source));
+    node CONSTANT jsonb := @extschema@._explain(source.caller_path, @extschema@._remote_sql(plan, ARRAY[relation],
+        format(CASE WHEN (plan).options.missing = 'mean' THEN 'pg_catalog.sum(CASE WHEN %1$s > 0 THEN %1$s END)'
+                    ELSE 'pg_catalog.sum(%s)' END, row_sum),
+        (SELECT concat_ws(' AND ', 'true', string_agg(format('%1$s = %1$s', key_sql), ' AND ')) FROM unnest(source.groups))));
+    is_regular boolean := true;
+BEGIN
+    IF node ->> 'Node Type' <> 'Foreign Scan' THEN
+        RETURN false;
+    END IF;
+    IF source.is_array THEN  -- the general path renumbers or refuses any other shape
+        SELECT q.n = 0 INTO is_regular FROM @extschema@._query(source.caller_path, format($sql$
+            SELECT pg_catalog.count(*) FROM ONLY %1$s t WHERE pg_catalog.cardinality(t.%2$I) <> %3$s
+                OR pg_catalog.array_ndims(t.%2$I) <> 1 OR pg_catalog.array_lower(t.%2$I, 1) <> 1$sql$,
+            @extschema@._qualified(relation), source.features[1].name, source.width)) AS q(n bigint);
+    END IF;
+    RETURN is_regular AND ((plan).options.sample < 1 IS NOT TRUE OR @extschema@._has_addresses(source, relation));
+END $$;
+
+-- A foreign table can stand for a view or a file, whose rows have none.
+CREATE OR REPLACE FUNCTION @extschema@._has_addresses(source @extschema@._source, relation oid) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN NOT EXISTS (
+        SELECT FROM @extschema@._query(source.caller_path,
+            format('SELECT t.ctid FROM ONLY %s t LIMIT 1', @extschema@._qualified(relation))) AS q(address tid)
+        WHERE address = '(4294967295,0)');
+EXCEPTION WHEN undefined_column OR insufficient_privilege OR feature_not_supported THEN
+    RETURN false;
+END $$;
+
+-- The groups that the tables hold. Each is summed by statements of its own, with its own anchors as constants.
+CREATE OR REPLACE FUNCTION @extschema@._remote_groups(plan @extschema@._plan, tables oid[], most integer)
+RETURNS @extschema@._remote_rows[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO' SET IntervalStyle = 'postgres'
+SET extra_float_digits = 3 SET cpu_tuple_cost = 1e4 SET constraint_exclusion = off AS $$
+DECLARE
+    source CONSTANT @extschema@._source := plan.source;
+    keys CONSTANT text[] := ARRAY(SELECT key_sql FROM unnest(source.groups));
+    positions CONSTANT text := @extschema@._commas(@extschema@._numbered('#', cardinality(keys)));
+BEGIN
+    IF keys = '{}' THEN
+        RETURN ARRAY[ROW(plan, tables, '{}', 'true')::@extschema@._remote_rows];
+    END IF;
+    RETURN ARRAY(
+        SELECT ROW(plan, tables, q.group_key, (
+            SELECT string_agg(key || coalesce(' = ' || quote_literal(value), ' IS NULL'), ' AND ')
+            FROM unnest(keys, q.key_texts) AS k(key, value)))::@extschema@._remote_rows
+        FROM @extschema@._query(source.caller_path, format('SELECT %s, ARRAY[%s] FROM (%s) r %s LIMIT %s',
+            @extschema@._group_key_sql(source, 'r'),
+            @extschema@._commas(@extschema@._each('%s::pg_catalog.text', @extschema@._keys(source, 'r'))),
+            @extschema@._remote_sql(plan, tables, @extschema@._commas(@extschema@._each('%s AS k%4$s', keys)), 'true',
+                                    ' GROUP BY ' || positions),
+            @extschema@._group_by_sql(source, 'r'), most + 1), workers => 0) AS q(group_key jsonb, key_texts text[]));
+END $$;
+
+-- The means that fill the gaps of each of the groups, in their order.
+CREATE OR REPLACE FUNCTION @extschema@._fills_for(plan @extschema@._plan, groups @extschema@._remote_rows[])
+RETURNS @extschema@._group_values[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    fills @extschema@._group_values[];
+BEGIN
+    EXECUTE format('SELECT ARRAY(SELECT f.v FROM %s g LEFT JOIN %s f ON %s ORDER BY g.ordinality)',
+        @extschema@._with_keys_sql(plan.source, '(SELECT group_key, ordinality FROM unnest($1) WITH ORDINALITY)'),
+        @extschema@._with_keys_sql(plan.source, '(SELECT v, v.group_key FROM unnest($2) AS v)'),
+        @extschema@._same_group_sql(plan.source, 'g', 'f'))
+    INTO fills USING groups, plan.fill;
+    RETURN fills;
+END $$;
+
+-- Where a connection breaks, postgres_fdw does not say which. The server that no longer answers is the one.
+CREATE OR REPLACE FUNCTION @extschema@._name_lost_server(source @extschema@._source, cause text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    relation oid;
+BEGIN
+    FOREACH relation IN ARRAY @extschema@._leaves(source.relation) LOOP
+        CONTINUE WHEN @extschema@._server_of(relation) IS NULL;
+        BEGIN
+            EXECUTE format('SELECT FROM ONLY %s LIMIT 1', @extschema@._qualified(relation));
+        EXCEPTION WHEN connection_exception THEN
+            RAISE connection_failure USING DETAIL = cause, MESSAGE = format('lost server "%s" while reading %s',
+                @extschema@._server_of(relation), @extschema@._qualified(relation));
+        END;
+    END LOOP;
+END $$;
+
+-- The groups of the tables that do their own sums, and the other tables.
+CREATE OR REPLACE FUNCTION @extschema@._split_leaves(
+    plan @extschema@._plan, OUT groups @extschema@._remote_rows[], OUT others oid[])
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    most_groups CONSTANT integer := 200;
+    leaves CONSTANT oid[] := @extschema@._leaves((plan).source.relation);
+    sent oid[] := '{}';
+    relation oid;
+BEGIN
+    FOREACH relation IN ARRAY leaves LOOP
+        CONTINUE WHEN @extschema@._server_of(relation) IS NULL;
+        IF @extschema@._can_send(plan, relation) THEN
+            sent := sent || relation;
+        ELSE
+            PERFORM @extschema@._report_gathering(
+                @extschema@._qualified(relation), 'postgres_fdw cannot send this calculation for its columns');
+        END IF;
+    END LOOP;
+    groups := CASE WHEN sent = '{}' THEN '{}' ELSE @extschema@._remote_groups(plan, sent, most_groups) END;
+    IF cardinality(groups) > most_groups THEN
+        PERFORM @extschema@._report_gathering((plan).source.name, format('it has more than %s groups', most_groups));
+        groups := '{}';
+        sent := '{}';
+    END IF;
+    others := ARRAY(SELECT unnest(leaves) EXCEPT SELECT unnest(sent) ORDER BY 1);
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._foreign_moments(plan @extschema@._plan) RETURNS @extschema@._moments[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    split record;
+    groups @extschema@._remote_rows[];
+    part @extschema@._plan;
+    fills @extschema@._group_values[];
+    moments @extschema@._moments[];
+BEGIN
+    split := @extschema@._split_leaves(plan);
+    groups := split.groups;
+    IF split.others <> '{}' THEN
+        part := @extschema@._plan_part(plan, split.others);
+    END IF;
+    IF (plan).options.missing = 'mean' THEN
+        plan.fill := @extschema@._pool_means(plan.source, ARRAY(SELECT @extschema@._remote_means(g) FROM unnest(groups) AS g)
+            || CASE WHEN split.others <> '{}' THEN @extschema@._part_means(part.source) END);
+        part.fill := plan.fill;
+        fills := @extschema@._fills_for(plan, groups);
+    END IF;
+    moments := ARRAY(SELECT @extschema@._remote_moments(groups[i], fills[i].center)
+                     FROM generate_series(1, cardinality(groups)) AS i);
+    RETURN moments || CASE WHEN split.others <> '{}' THEN @extschema@._scan_by_method(part) END;
+EXCEPTION WHEN connection_exception OR admin_shutdown OR crash_shutdown THEN
+    IF SQLSTATE <> '08001' THEN  -- a failure to connect names the server already
+        PERFORM @extschema@._name_lost_server(plan.source, SQLERRM);
+    END IF;
+    RAISE;
+END $$;

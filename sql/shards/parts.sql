@@ -1,0 +1,117 @@
+-- The share of a sharded table that one server holds: a Citus worker's shards, or the local partitions
+-- beside foreign ones. It is planned and scanned as any other source is.
+
+-- Each table gets a seed of its own, because the same addresses occur in all of them.
+CREATE OR REPLACE FUNCTION @extschema@._seed_for(seed bigint, relation oid) RETURNS bigint
+LANGUAGE sql STABLE
+RETURN hashtextextended(@extschema@._qualified(relation), coalesce(seed, 0));
+
+-- The tables end to end, with what a sample and page ranges need.
+CREATE OR REPLACE FUNCTION @extschema@._union_sql(plan @extschema@._plan, tables oid[], with_addresses boolean)
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (
+        SELECT '(' || string_agg(format('SELECT %s FROM %s t',
+            concat_ws(', ', @extschema@._used_columns_sql(plan.source), CASE WHEN with_addresses THEN format(
+                't.ctid AS madpca_ctid, %L::bigint AS madpca_seed', @extschema@._seed_for((plan).options.seed, c.oid)) END),
+            -- A partitioned table stands for its partitions. The children of any other are listed themselves.
+            CASE WHEN c.relkind <> 'p' THEN 'ONLY ' ELSE '' END || @extschema@._qualified(c.oid)),
+            ' UNION ALL ' ORDER BY c.oid) || ')'
+        FROM pg_class c WHERE c.oid = ANY (tables));
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._plan_part(plan @extschema@._plan, tables oid[]) RETURNS @extschema@._plan
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source @extschema@._source := plan.source;
+    paged @extschema@._source;
+BEGIN
+    source.relation := tables[1];
+    source.from_sql := @extschema@._union_sql(plan, tables, false);
+    source.name := source.from_sql;  -- which the estimates read
+    plan.rows := @extschema@._estimate_rows(source, '') * coalesce((plan).options.sample, 1);
+    plan.group_count := CASE WHEN source.groups = '{}' THEN 1 ELSE @extschema@._estimate_rows(
+        source, 'DISTINCT ' || (SELECT string_agg(key_sql, ', ') FROM unnest(source.groups))) END;
+
+    paged := source;
+    paged.from_sql := @extschema@._union_sql(plan, tables, true);
+    paged.tid_sql := 't.madpca_ctid';
+    -- A foreign table has no pages, and one over a view would fail when asked for addresses.
+    IF NOT EXISTS (SELECT FROM pg_class WHERE oid = ANY (tables) AND relkind = 'f') THEN
+        source := @extschema@._if_paged(paged, source);
+    END IF;
+    IF (plan).options.sample < 1 THEN
+        source := @extschema@._sampled(source, (plan).options.sample,
+            @extschema@._seed_for((plan).options.seed, tables[1]), seed_sql => 't.madpca_seed');
+    END IF;
+    source.name := (plan).source.name;
+    plan.source := source;
+    RETURN @extschema@._choose_method(plan);
+END $$;
+
+-- Means travel as _group_values whose unit holds the weight behind each mean, so that they can be pooled.
+CREATE OR REPLACE FUNCTION @extschema@._part_means(source @extschema@._source) RETURNS @extschema@._group_values[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    means CONSTANT @extschema@._group_values[] := @extschema@._column_means(source);
+    known record;
+BEGIN
+    IF means IS NULL THEN
+        RETURN '{}';
+    END IF;
+    known := @extschema@._lookup_sql(source, means, 'r');
+    RETURN ARRAY(
+        SELECT ROW(group_key, center, weights)::@extschema@._group_values
+        FROM @extschema@._query(source.caller_path, format('SELECT %s, %s, ARRAY[%s]::double precision[] FROM %s r %s %s',
+            @extschema@._group_key_sql(source, 'r'),
+            CASE WHEN known.join_sql = '' THEN @extschema@._literal(means[1].center) ELSE 'pg_catalog.min(g.center)' END,
+            @extschema@._commas(@extschema@._each(
+                CASE WHEN (source.weight).name IS NULL THEN 'pg_catalog.count(*)'
+                     ELSE 'pg_catalog.sum(nullif(r.w, ''NaN''))' END || ' FILTER (WHERE %s <> ''NaN'')',
+                @extschema@._terms(source))),
+            @extschema@._once_sql(source, @extschema@._rows_sql(source)), known.join_sql,
+            @extschema@._group_by_sql(source, 'r')), workers => 0) AS q(group_key jsonb, center float8[], weights float8[]));
+END $$;
+
+-- One group's means from those of its parts, as a correction to one of them.
+CREATE OR REPLACE FUNCTION @extschema@._pool_group(parts @extschema@._group_values[]) RETURNS @extschema@._group_values
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ROW(parts[1].group_key, ARRAY(
+        SELECT min(base) + sum(@extschema@._times(mean - base, share))
+        FROM (SELECT j, mean, weight / sum(weight) OVER feature AS share, min(mean) OVER feature AS base
+              FROM unnest(parts) AS part, unnest(part.center, part.unit) WITH ORDINALITY AS cell(mean, weight, j)
+              WHERE weight > 0 WINDOW feature AS (PARTITION BY j)) AS present
+        RIGHT JOIN generate_series(1, cardinality(parts[1].center)) AS j USING (j)
+        GROUP BY j ORDER BY j), NULL)::@extschema@._group_values;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._pool_means(source @extschema@._source, parts @extschema@._group_values[])
+RETURNS @extschema@._group_values[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    pooled @extschema@._group_values[];
+BEGIN
+    EXECUTE format('SELECT ARRAY(SELECT @extschema@._pool_group(array_agg(v)) FROM %s p %s HAVING count(*) > 0)',
+        @extschema@._with_keys_sql(source, '(SELECT v, v.group_key FROM unnest($1) AS v)'),
+        @extschema@._group_by_sql(source))
+    INTO pooled USING parts;
+    RETURN nullif(pooled, '{}');
+END $$;
+
+-- Whether reading a partition or shard in the relation's stead shows the caller no more than it may see.
+CREATE OR REPLACE FUNCTION @extschema@._is_open_to_caller(source @extschema@._source, relation oid) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN NOT row_security_active(relation)
+        AND has_schema_privilege((SELECT relnamespace FROM pg_class WHERE oid = relation), 'USAGE')
+        AND (SELECT bool_and(has_column_privilege(relation, name, 'SELECT'))
+             FROM unnest(source.features || source.groups || source.weight) WHERE name IS NOT NULL);
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._report_gathering(relation_name text, reason text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE NOTICE 'the rows of % pass through this server, because %', relation_name, reason;
+END $$;

@@ -1,0 +1,7 @@
+-- The rows of one group in some foreign tables.
+CREATE TYPE @extschema@._remote_rows AS (
+    plan       @extschema@._plan,
+    tables     oid[],
+    group_key  jsonb,
+    condition  text      -- over t, and simple enough for postgres_fdw to send
+);
