@@ -94,10 +94,13 @@ BEGIN
             HINT = 'Use the method auto in SQL.';
     END IF;
     BEGIN
-        FOR scan IN SELECT * FROM @extschema@._scans(plan) LOOP
-            moments := moments || CASE plan.method WHEN 'numpy' THEN @extschema@._scan(scan, NULL)
-                                                   ELSE @extschema@._anchored_moments(scan) END;
-        END LOOP;
+        IF (plan).source.engine IS NOT NULL THEN
+            moments := @extschema@._shard_moments(plan);
+        ELSE
+            FOR scan IN SELECT * FROM @extschema@._scans(plan) LOOP
+                moments := moments || @extschema@._scan_by_method(scan);
+            END LOOP;
+        END IF;
     EXCEPTION WHEN numeric_value_out_of_range THEN
         RAISE numeric_value_out_of_range USING HINT = 'Values must lie between 1e-150 and 1e150; rescale them in a view.',
             MESSAGE = format('%s holds values too large or too small to square (%s)', (plan).source.name, SQLERRM);

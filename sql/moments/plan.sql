@@ -121,7 +121,7 @@ DECLARE
     plan CONSTANT @extschema@._plan := @extschema@._survey(source_name, caller_path, given);
 BEGIN
     PERFORM @extschema@._check_memory(plan);
-    RETURN @extschema@._choose_method(plan);
+    RETURN @extschema@._with_engine(@extschema@._choose_method(plan));
 END $$;
 
 -- One plan per array length, each with the means that fill its gaps.

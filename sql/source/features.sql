@@ -97,6 +97,10 @@ BEGIN
     IF NOT source.is_array THEN
         RETURN ARRAY[source.width];
     END IF;
+    widths := @extschema@._foreign_widths(source);
+    IF widths IS NOT NULL THEN
+        RETURN widths;
+    END IF;
     widths := ARRAY(
         SELECT width FROM @extschema@._query(source.caller_path, format(
             CASE WHEN source.groups = '{}' OR feature.kind = 'vector' AND feature.type LIKE '%)'
