@@ -71,6 +71,9 @@ CREATE OR REPLACE FUNCTION @extschema@.uninstall(force boolean DEFAULT false) RE
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
     home CONSTANT oid := @extschema@._schema();
+    on_workers CONSTANT text := @extschema@._on_workers_sql('DO ' || quote_literal(format(
+        'BEGIN PERFORM @extschema@.uninstall(%L); EXCEPTION WHEN invalid_schema_name OR undefined_function THEN END', force)));
+    propagation CONSTANT text := current_setting('citus.enable_ddl_propagation', true);
     models text[];
     objects text[];
     kind text;
@@ -86,6 +89,8 @@ BEGIN
             HINT = 'Drop them first, or uninstall with force to delete them too.';
     END IF;
 
+    -- Each node of a Citus cluster has an installation of its own.
+    PERFORM set_config('citus.enable_ddl_propagation', 'off', true) WHERE propagation IS NOT NULL;
     SELECT i.objects || ARRAY(
         SELECT 'ROUTINE ' || p.oid::regprocedure FROM pg_proc p
         WHERE p.pronamespace = home AND (starts_with(p.proname, '_numpy_') OR p.proname = '_array_bytes')
@@ -108,6 +113,8 @@ BEGIN
         EXECUTE format('DROP %s IF EXISTS %s', kind, names);
     END LOOP;
     DROP TABLE @extschema@._weights, @extschema@._fits, @extschema@._models, @extschema@._madpca_installation;
+    PERFORM set_config('citus.enable_ddl_propagation', propagation, true) WHERE propagation IS NOT NULL;
+    EXECUTE on_workers;
 END $$;
 COMMENT ON FUNCTION @extschema@.uninstall IS
     'Removes madpca from its schema. Refuses while models exist, unless force is set.';

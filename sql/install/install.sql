@@ -1,6 +1,6 @@
 -- Installs or upgrades madpca, in one statement: it succeeds whole or changes nothing.
 -- To choose the schema:  psql -c "SET madpca.schema = 'My Stats'" -f madpca.sql
-DO $install$
+DO $everywhere$ DECLARE on_one_server CONSTANT pg_catalog.text := $install$
 DECLARE
     target text := coalesce(@schema@, nullif(pg_catalog.current_setting('madpca.schema', true), ''));
     create_cube CONSTANT boolean := @extensions@;
@@ -14,7 +14,11 @@ DECLARE
     caller_role CONSTANT text := pg_catalog.current_setting('role');
     -- The scripts are parsed, and the objects' names recorded, the same way in every session.
     needed_settings CONSTANT text[] := ARRAY[
-        ['check_function_bodies', 'off'], ['quote_all_identifiers', 'off'], ['standard_conforming_strings', 'on']];
+        ['check_function_bodies', 'off'], ['quote_all_identifiers', 'off'], ['standard_conforming_strings', 'on']]
+        -- Each node of a Citus cluster gets an installation of its own, with the methods that it can run.
+        || CASE WHEN EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'citus') THEN ARRAY[
+            ['citus.enable_ddl_propagation', 'off'], ['citus.enable_schema_based_sharding', 'off'],
+            ['citus.use_citus_managed_tables', 'off']] END;
     caller_settings text[];
     is_superuser CONSTANT boolean := pg_catalog.current_setting('is_superuser');
     found_schemas text[];
@@ -175,6 +179,14 @@ BEGIN
     END IF;
     EXECUTE format('SELECT %I._report_installation()', target);
     PERFORM set_config(needed_settings[i][1], caller_settings[i], true) FROM generate_subscripts(caller_settings, 1) AS i;
+    PERFORM set_config('madpca.installed_in', target, true);
     PERFORM set_config('search_path', caller_path, true);
 END
 $install$;
+    statement CONSTANT pg_catalog.text := 'DO ' || pg_catalog.quote_literal(on_one_server);
+BEGIN
+    EXECUTE statement;
+    EXECUTE pg_catalog.format('SELECT %I._on_workers($1)', pg_catalog.current_setting('madpca.installed_in'))
+    USING statement;
+END
+$everywhere$;

@@ -1,9 +1,13 @@
 -- Writes a table from a query over the fits $1, and counts the rows whose marker column is NULL.
+-- Given a source that is on Citus, the table is written beside it.
 CREATE OR REPLACE FUNCTION @extschema@._write_table(
-    target text, query text, caller_path text, fits @extschema@._fits[], marker text) RETURNS bigint
+    target text, query text, caller_path text, fits @extschema@._fits[], marker text, source oid DEFAULT NULL)
+RETURNS bigint
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    written CONSTANT bigint := @extschema@._execute(caller_path, format('CREATE TABLE %s AS %s', target, query), fits);
+    written CONSTANT bigint := coalesce(
+        @extschema@._write_on_shards(target, query, caller_path, fits, source),
+        @extschema@._execute(caller_path, format('CREATE TABLE %s AS %s', target, query), fits));
     without bigint;
 BEGIN
     EXECUTE format('SELECT count(*) FROM %s WHERE %I IS NULL', target, marker) INTO without;

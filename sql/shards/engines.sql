@@ -8,6 +8,9 @@ DECLARE
 BEGIN
     IF source.tid_sql IS NOT NULL OR plan.method = 'client' THEN
         RETURN plan;
+    ELSIF (@extschema@._distribution(source.relation)).is_managed THEN
+        source.engine := 'citus';
+        obstacle := @extschema@._citus_obstacle(source);
     ELSIF @extschema@._has_foreign_leaves(source.relation) THEN
         source.engine := 'postgres_fdw';
         obstacle := @extschema@._foreign_obstacle(plan);
@@ -29,5 +32,7 @@ BEGIN
     source.conditions := '{}';  -- each part draws its own sample
     plan.source := source;
     RETURN @extschema@._merge_groups(source, ARRAY(
-        SELECT m FROM unnest(@extschema@._foreign_moments(plan)) AS m WHERE m.rows_used + m.rows_dropped > 0));
+        SELECT m FROM unnest(CASE source.engine WHEN 'citus' THEN @extschema@._citus_moments(plan)
+                                                ELSE @extschema@._foreign_moments(plan) END) AS m
+        WHERE m.rows_used + m.rows_dropped > 0));
 END $$;

@@ -49,7 +49,9 @@ BEGIN
     RETURN (
         SELECT ARRAY[min(shortest)]
         FROM @extschema@._query(source.caller_path, (
-            SELECT string_agg(format('SELECT pg_catalog.min(%1$s), pg_catalog.max(%1$s) FROM ONLY %2$s t WHERE %1$s > 0',
+            SELECT string_agg(format(
+                -- With WHERE for FILTER, the planner would fetch sorted rows instead.
+                'SELECT pg_catalog.min(%1$s) FILTER (WHERE %1$s > 0), pg_catalog.max(%1$s) FROM ONLY %2$s t',
                 format('pg_catalog.cardinality(t.%I)', source.features[1].name), @extschema@._qualified(leaf)), ' UNION ALL ')
             FROM unnest(@extschema@._leaves(source.relation)) AS leaf)) AS q(shortest integer, longest integer)
         HAVING min(shortest) = max(longest));

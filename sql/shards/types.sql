@@ -5,3 +5,6 @@ CREATE TYPE @extschema@._remote_rows AS (
     group_key  jsonb,
     condition  text      -- over t, and simple enough for postgres_fdw to send
 );
+
+-- A Citus node, and the shards of one table that it is to read.
+CREATE TYPE @extschema@._node AS (host text, port integer, is_this_one boolean, shards text[]);

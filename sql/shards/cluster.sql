@@ -1,0 +1,118 @@
+-- Reaching the nodes of a Citus cluster. Its catalogs are read by dynamic SQL, since most servers lack them.
+
+CREATE OR REPLACE FUNCTION @extschema@._has_citus() RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM pg_extension WHERE extname = 'citus');
+
+-- Whether Citus manages the table, and by which column it is distributed, if by any.
+CREATE OR REPLACE FUNCTION @extschema@._distribution(
+    relation oid, OUT is_managed boolean, OUT is_reference boolean, OUT column_name text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF @extschema@._has_citus() THEN
+        SELECT true, q.is_copied, q.key INTO is_managed, is_reference, column_name
+        FROM @extschema@._query(current_setting('search_path'), $sql$
+            SELECT partmethod = 'n' AND repmodel = 't',
+                CASE partmethod WHEN 'h' THEN column_to_column_name(logicalrelid, partkey) END
+            FROM pg_dist_partition WHERE logicalrelid = $1::oid$sql$, relation::text) AS q(is_copied boolean, key text);
+    END IF;
+    is_managed := is_managed IS TRUE;
+END $$;
+
+-- One copy of each shard, so that replicated shards and reference tables count once. Shards with no copy
+-- on an active node come under a NULL host.
+CREATE OR REPLACE FUNCTION @extschema@._nodes_of(relation oid) RETURNS @extschema@._node[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(SELECT q.node FROM @extschema@._query(current_setting('search_path'), $sql$
+        SELECT ROW(nodename, nodeport, groupid = (SELECT groupid FROM pg_dist_local_group),
+                   array_agg(shard_name(logicalrelid, shardid, false) ORDER BY shardid))::@extschema@._node
+        FROM (SELECT DISTINCT ON (s.shardid) s.shardid, s.logicalrelid, n.nodename, n.nodeport, n.groupid
+              FROM pg_dist_shard s
+              LEFT JOIN (pg_dist_placement p JOIN pg_dist_node n USING (groupid))
+                  ON p.shardid = s.shardid AND p.shardstate = 1 AND n.isactive AND n.noderole = 'primary'
+              WHERE s.logicalrelid = $1::oid ORDER BY s.shardid, n.groupid = 0, p.placementid) AS chosen
+        GROUP BY nodename, nodeport, groupid ORDER BY nodename, nodeport$sql$, relation::text) AS q(node @extschema@._node));
+END $$;
+
+-- Runs each node's query, all at once, and returns their one value each. Citus opens new connections for
+-- this, as the current role, outside the caller's transaction.
+CREATE OR REPLACE FUNCTION @extschema@._ask_nodes(nodes @extschema@._node[], queries text[]) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    answers text[] := '{}';
+    node @extschema@._node;
+    succeeded boolean;
+    answer text;
+BEGIN
+    FOR succeeded, answer IN
+        SELECT * FROM @extschema@._query(current_setting('search_path'), format(
+            'SELECT success, result FROM master_run_on_worker(%L, %L, %L, true) WITH ORDINALITY ORDER BY ordinality',
+            ARRAY(SELECT host FROM unnest(nodes)), ARRAY(SELECT port FROM unnest(nodes)), queries)) AS q(ok boolean, result text)
+    LOOP
+        node := nodes[cardinality(answers) + 1];
+        IF NOT succeeded THEN
+            RAISE external_routine_exception USING
+                MESSAGE = format('worker %s:%s failed: %s', node.host, node.port, answer),
+                DETAIL = 'It holds the shards ' || @extschema@._list(node.shards, '') || '.';
+        END IF;
+        answers := answers || answer;
+    END LOOP;
+    RETURN answers;
+END $$;
+
+-- For each node: whether it has this same madpca, open to the caller; and whether the caller's transaction
+-- has written there. Citus labels the connections of a session with its global process id.
+CREATE OR REPLACE FUNCTION @extschema@._node_states(nodes @extschema@._node[])
+RETURNS TABLE (name text, has_madpca boolean, has_own_writes boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    session_id CONSTANT bigint := (
+        SELECT id FROM @extschema@._query(current_setting('search_path'), 'SELECT citus_backend_gpid()') AS q(id bigint));
+    query text;
+BEGIN
+    query := format($sql$
+        SELECT ARRAY[
+            EXISTS (SELECT FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
+                    WHERE p.proname = '_checksum' AND n.nspname = %L AND pg_catalog.has_schema_privilege(n.oid, 'USAGE')
+                      AND pg_catalog.pg_get_function_sqlbody(p.oid) ~ %L),
+            EXISTS (SELECT FROM pg_catalog.pg_stat_activity WHERE backend_xid IS NOT NULL AND application_name ~ %L)]$sql$,
+        (SELECT nspname FROM pg_namespace WHERE oid = @extschema@._schema()), @extschema@._checksum(),
+        format('^citus_internal gpid=%s([^0-9]|$)', session_id));
+    RETURN QUERY
+    SELECT format('%s:%s', n.host, n.port), (n.answer::boolean[])[1],
+        (n.answer::boolean[])[2] OR n.is_this_one AND pg_current_xact_id_if_assigned() IS NOT NULL
+    FROM unnest(nodes, @extschema@._ask_nodes(nodes, array_fill(query, ARRAY[cardinality(nodes)])))
+        AS n(host, port, is_this_one, shards, answer);
+END $$;
+
+-- A statement that runs the given one on every worker, or does nothing where there are none. It needs no
+-- function of madpca's, so that uninstall can run it last. Each worker commits by itself.
+CREATE OR REPLACE FUNCTION @extschema@._on_workers_sql(statement text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- The caller's own transaction may hold a lock there, and would wait for ever.
+    on_worker CONSTANT text := format($sql$BEGIN
+            PERFORM pg_catalog.set_config('citus.enable_ddl_propagation', 'off', true),
+                pg_catalog.set_config('lock_timeout', '30s', true), pg_catalog.set_config('madpca.schema', %L, true);
+            EXECUTE %L;
+        END$sql$, (SELECT nspname FROM pg_namespace WHERE oid = @extschema@._schema()), statement);
+BEGIN
+    RETURN 'DO ' || quote_literal(CASE WHEN NOT @extschema@._has_citus() THEN 'BEGIN END' ELSE format($sql$
+        DECLARE
+            failure record;
+        BEGIN
+            IF citus_is_coordinator() AND EXISTS (SELECT FROM citus_get_active_worker_nodes()) THEN
+                FOR failure IN SELECT * FROM run_command_on_workers(%L) WHERE NOT success LOOP
+                    RAISE external_routine_exception USING HINT = 'Put that right, and run this again.',
+                        MESSAGE = format('worker %%s:%%s failed: %%s', failure.nodename, failure.nodeport, failure.result);
+                END LOOP;
+            END IF;
+        END$sql$, 'DO ' || quote_literal(on_worker)) END);
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._on_workers(statement text) RETURNS void
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE @extschema@._on_workers_sql(statement);
+END $$;
