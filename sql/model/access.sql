@@ -19,6 +19,7 @@ BEGIN
         RAISE insufficient_privilege USING MESSAGE = format('%s may not grant this access to %s', current_user, role),
             HINT = 'The role that installed madpca can, once the schema''s owner has granted USAGE on it.';
     END IF;
+    PERFORM @extschema@._on_workers(format('SELECT @extschema@.grant_access(%L)', role));
 END $$;
 COMMENT ON FUNCTION @extschema@.grant_access IS
     'Lets a role read and apply every model of this schema; with write, also fit, update and drop them.';

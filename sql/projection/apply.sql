@@ -114,7 +114,8 @@ BEGIN
     stored := @extschema@._read_model(name);
     built := @extschema@._scores_query(stored.model, stored.fits, 'pg_catalog.unnest($1)', relation, caller_path, given);
     RETURN @extschema@._write_table(@extschema@._claim_output(output, caller_path, relation, coalesce(replace, false)),
-        built.query, caller_path, stored.fits, CASE built.settled ->> 'layout' WHEN 'columns' THEN 'pc1' ELSE 'scores' END);
+        built.query, caller_path, stored.fits, CASE built.settled ->> 'layout' WHEN 'columns' THEN 'pc1' ELSE 'scores' END,
+        relation);
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@.apply(

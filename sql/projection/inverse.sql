@@ -53,7 +53,7 @@ BEGIN
     RETURN @extschema@._write_table(
         @extschema@._claim_output(output, caller_path, source.relation, coalesce(replace, false)),
         format('SELECT %s FROM %s', @extschema@._commas(@extschema@._each('r.c%4$s AS %1$I', kept) || outputs), level.from_sql),
-        caller_path, stored.fits, model.columns[1]);
+        caller_path, stored.fits, model.columns[1], source.relation);
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@.inverse(
