@@ -122,7 +122,7 @@ RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (SELECT n < threshold FROM @extschema@._query(caller_path, format(
-        'SELECT pg_catalog.count(*) FROM (SELECT FROM %s LIMIT %s) t',
+        'SELECT pg_catalog.count(*) FROM (SELECT 1 FROM %s LIMIT %s) t',
         @extschema@._qualified(@extschema@._find_relation(source, caller_path)), threshold)) AS q(n bigint));
 END $$;
 
