@@ -1,4 +1,6 @@
-FROM postgres:17-trixie
+# Any image that builds on Debian's postgres:17.
+ARG BASE=postgres:17-trixie
+FROM $BASE AS tools
 
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
@@ -19,4 +21,5 @@ RUN python3 -m venv /opt/madpca \
     && /opt/madpca/bin/pip install --no-cache-dir /usr/src/madpca \
     && ln -s /opt/madpca/bin/madpca /usr/local/bin/
 
+FROM tools
 COPY docker/first-start.sh /docker-entrypoint-initdb.d/
