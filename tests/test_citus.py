@@ -112,6 +112,13 @@ def test_accuracy_on_hard_columns_with_every_method(lab):
         assert bool(reads) == (method == "client")
 
 
+def test_a_small_table_can_be_fitted_in_memory(lab):
+    x = correlated(50, 2)
+    lab.table("base", x)
+    lab.shard()
+    assert_model(lab.db.fit("m", "t", in_memory_threshold=100), x)
+
+
 def test_a_wide_table(lab):
     x = correlated(500, 130)
     lab.table("base", x)

@@ -72,7 +72,8 @@ LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET quote_all_id
 DECLARE
     home CONSTANT oid := @extschema@._schema();
     on_workers CONSTANT text := @extschema@._on_workers_sql('DO ' || quote_literal(format(
-        'BEGIN PERFORM @extschema@.uninstall(%L); EXCEPTION WHEN invalid_schema_name OR undefined_function THEN END', force)));
+        'BEGIN PERFORM @extschema@.uninstall(%L); EXCEPTION WHEN invalid_schema_name OR undefined_function THEN END',
+            force)));
     propagation CONSTANT text := current_setting('citus.enable_ddl_propagation', true);
     models text[];
     objects text[];

@@ -29,7 +29,8 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     chunk_pages CONSTANT bigint := @extschema@._chunk_pages(plan);
     chunks CONSTANT bigint := @extschema@._last_page((plan).source.tables) / chunk_pages + 1;
-    kernel CONSTANT @extschema@._kernel := @extschema@._kernel_of(@extschema@._for_one_chunk(plan, chunk_pages), anchors);
+    kernel CONSTANT @extschema@._kernel := @extschema@._kernel_of(
+        @extschema@._for_one_chunk(plan, chunk_pages), anchors);
     -- Enough stripes to even out the workers and to show progress, but each must be worth its merge.
     stripe_seconds CONSTANT float8 := CASE plan.method WHEN 'numpy' THEN 0.008 ELSE 0.03 END
         + 4 * plan.group_count * @extschema@._group_seconds(plan.method, (plan).source.width);
@@ -41,9 +42,11 @@ DECLARE
         FROM generate_series(0, stripes - 1) AS s);
     query CONSTANT text := format('SELECT @extschema@._merge(m) FROM (%s) AS stripes GROUP BY group_key',
                                   array_to_string(calls, ' UNION ALL '));
-    range_sql CONSTANT text := @extschema@._range_sql(kernel, @extschema@._page_chunks_sql(kernel, format('$1, $2, %s::bigint', chunk_pages)));
+    range_sql CONSTANT text := @extschema@._range_sql(kernel,
+        @extschema@._page_chunks_sql(kernel, format('$1, $2, %s::bigint', chunk_pages)));
 BEGIN
-    RETURN ARRAY(SELECT q.m FROM @extschema@._query((plan).source.caller_path, query, range_sql, least(plan.workers, stripes) - 1)
+    RETURN ARRAY(SELECT q.m FROM @extschema@._query((plan).source.caller_path, query, range_sql,
+        least(plan.workers, stripes) - 1)
                  AS q(m @extschema@._moments));
 END $$;
 
@@ -55,7 +58,8 @@ DECLARE
     batch_rows CONSTANT bigint := chunks_per_batch * @extschema@._chunk_rows(plan);
     kernel CONSTANT @extschema@._kernel := @extschema@._kernel_of(plan, anchors);
     rows_cursor refcursor := @extschema@._open_rows(plan, kernel);
-    range_sql CONSTANT text := @extschema@._range_sql(kernel, @extschema@._cursor_chunks_sql(plan, kernel, rows_cursor));
+    range_sql CONSTANT text := @extschema@._range_sql(kernel,
+        @extschema@._cursor_chunks_sql(plan, kernel, rows_cursor));
     query CONSTANT text := format('SELECT m FROM @extschema@._scan_range($1, 1, %s, %L) AS m', chunks_per_batch,
         CASE WHEN (plan).options.progress THEN batch_rows / greatest(plan.rows, 1) END);
     parts @extschema@._moments[] := '{}';
@@ -96,5 +100,6 @@ END $$;
 CREATE OR REPLACE FUNCTION @extschema@._scan_by_method(plan @extschema@._plan) RETURNS @extschema@._moments[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN CASE plan.method WHEN 'numpy' THEN @extschema@._scan(plan, NULL) ELSE @extschema@._anchored_moments(plan) END;
+    RETURN CASE plan.method WHEN 'numpy' THEN @extschema@._scan(plan, NULL)
+        ELSE @extschema@._anchored_moments(plan) END;
 END $$;

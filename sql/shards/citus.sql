@@ -18,7 +18,7 @@ BEGIN
     END IF;
     RETURN (
         SELECT CASE WHEN has_own_writes THEN format('this transaction has uncommitted writes on %s', name)
-                    ELSE format('worker %s lacks this version of madpca, or your access to it; run install again', name) END
+                    ELSE @extschema@._lacks_madpca(name) END
         FROM @extschema@._node_states(nodes) WHERE has_own_writes OR NOT has_madpca LIMIT 1);
 END $$;
 
@@ -36,7 +36,8 @@ LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_
 DECLARE
     hint text;
 BEGIN
-    RETURN jsonb_build_object('answer', @extschema@._part_answer(@extschema@._plan_part(plan, shards::oid[]), wants_means));
+    RETURN jsonb_build_object(
+        'answer', @extschema@._part_answer(@extschema@._plan_part(plan, shards::oid[]), wants_means));
 EXCEPTION WHEN data_exception THEN
     GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
     RETURN jsonb_build_object('code', SQLSTATE, 'message', SQLERRM, 'hint', hint);

@@ -32,7 +32,8 @@ BEGIN
               LEFT JOIN (pg_dist_placement p JOIN pg_dist_node n USING (groupid))
                   ON p.shardid = s.shardid AND p.shardstate = 1 AND n.isactive AND n.noderole = 'primary'
               WHERE s.logicalrelid = $1::oid ORDER BY s.shardid, n.groupid = 0, p.placementid) AS chosen
-        GROUP BY nodename, nodeport, groupid ORDER BY nodename, nodeport$sql$, relation::text) AS q(node @extschema@._node));
+        GROUP BY nodename, nodeport, groupid ORDER BY nodename, nodeport$sql$, relation::text)
+            AS q(node @extschema@._node));
 END $$;
 
 -- Runs each node's query, all at once, and returns their one value each. Citus opens new connections for
@@ -48,7 +49,8 @@ BEGIN
     FOR succeeded, answer IN
         SELECT * FROM @extschema@._query(current_setting('search_path'), format(
             'SELECT success, result FROM master_run_on_worker(%L, %L, %L, true) WITH ORDINALITY ORDER BY ordinality',
-            ARRAY(SELECT host FROM unnest(nodes)), ARRAY(SELECT port FROM unnest(nodes)), queries)) AS q(ok boolean, result text)
+            ARRAY(SELECT host FROM unnest(nodes)), ARRAY(SELECT port FROM unnest(nodes)), queries))
+                AS q(ok boolean, result text)
     LOOP
         node := nodes[cardinality(answers) + 1];
         IF NOT succeeded THEN
@@ -68,7 +70,8 @@ RETURNS TABLE (name text, has_madpca boolean, has_own_writes boolean)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     session_id CONSTANT bigint := (
-        SELECT id FROM @extschema@._query(current_setting('search_path'), 'SELECT citus_backend_gpid()') AS q(id bigint));
+        SELECT id FROM @extschema@._query(current_setting('search_path'), 'SELECT citus_backend_gpid()')
+            AS q(id bigint));
     query text;
 BEGIN
     query := format($sql$
@@ -76,7 +79,8 @@ BEGIN
             EXISTS (SELECT FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
                     WHERE p.proname = '_checksum' AND n.nspname = %L AND pg_catalog.has_schema_privilege(n.oid, 'USAGE')
                       AND pg_catalog.pg_get_function_sqlbody(p.oid) ~ %L),
-            EXISTS (SELECT FROM pg_catalog.pg_stat_activity WHERE backend_xid IS NOT NULL AND application_name ~ %L)]$sql$,
+            EXISTS (SELECT FROM pg_catalog.pg_stat_activity
+                WHERE backend_xid IS NOT NULL AND application_name ~ %L)]$sql$,
         (SELECT nspname FROM pg_namespace WHERE oid = @extschema@._schema()), @extschema@._checksum(),
         format('^citus_internal gpid=%s([^0-9]|$)', session_id));
     RETURN QUERY
@@ -85,6 +89,10 @@ BEGIN
     FROM unnest(nodes, @extschema@._ask_nodes(nodes, array_fill(query, ARRAY[cardinality(nodes)])))
         AS n(host, port, is_this_one, shards, answer);
 END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._lacks_madpca(node_name text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('worker %s lacks this version of madpca, or your access to it; run install again', node_name);
 
 -- A statement that runs the given one on every worker, or does nothing where there are none. It needs no
 -- function of madpca's, so that uninstall can run it last. Each worker commits by itself.
@@ -105,7 +113,8 @@ BEGIN
             IF citus_is_coordinator() AND EXISTS (SELECT FROM citus_get_active_worker_nodes()) THEN
                 FOR failure IN SELECT * FROM run_command_on_workers(%L) WHERE NOT success LOOP
                     RAISE external_routine_exception USING HINT = 'Put that right, and run this again.',
-                        MESSAGE = format('worker %%s:%%s failed: %%s', failure.nodename, failure.nodeport, failure.result);
+                        MESSAGE = format('worker %%s:%%s failed: %%s',
+                            failure.nodename, failure.nodeport, failure.result);
                 END LOOP;
             END IF;
         END$sql$, 'DO ' || quote_literal(on_worker)) END);

@@ -27,7 +27,8 @@ RETURN (
 CREATE OR REPLACE FUNCTION @extschema@._has_foreign_leaves(relation oid) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM unnest(@extschema@._leaves(relation)) AS leaf WHERE @extschema@._server_of(leaf) IS NOT NULL);
+    RETURN EXISTS (SELECT FROM unnest(@extschema@._leaves(relation)) AS leaf
+        WHERE @extschema@._server_of(leaf) IS NOT NULL);
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._are_leaves_open(source @extschema@._source) RETURNS boolean
@@ -52,7 +53,8 @@ BEGIN
             SELECT string_agg(format(
                 -- With WHERE for FILTER, the planner would fetch sorted rows instead.
                 'SELECT pg_catalog.min(%1$s) FILTER (WHERE %1$s > 0), pg_catalog.max(%1$s) FROM ONLY %2$s t',
-                format('pg_catalog.cardinality(t.%I)', source.features[1].name), @extschema@._qualified(leaf)), ' UNION ALL ')
+                format('pg_catalog.cardinality(t.%I)', source.features[1].name), @extschema@._qualified(leaf)),
+                    ' UNION ALL ')
             FROM unnest(@extschema@._leaves(source.relation)) AS leaf)) AS q(shortest integer, longest integer)
         HAVING min(shortest) = max(longest));
 END $$;
@@ -85,7 +87,8 @@ DECLARE
     node CONSTANT jsonb := @extschema@._explain(source.caller_path, @extschema@._remote_sql(plan, ARRAY[relation],
         format(CASE WHEN (plan).options.missing = 'mean' THEN 'pg_catalog.sum(CASE WHEN %1$s > 0 THEN %1$s END)'
                     ELSE 'pg_catalog.sum(%s)' END, row_sum),
-        (SELECT concat_ws(' AND ', 'true', string_agg(format('%1$s = %1$s', key_sql), ' AND ')) FROM unnest(source.groups))));
+        (SELECT concat_ws(' AND ', 'true', string_agg(format('%1$s = %1$s', key_sql), ' AND '))
+            FROM unnest(source.groups))));
     is_regular boolean := true;
 BEGIN
     IF node ->> 'Node Type' <> 'Foreign Scan' THEN
@@ -212,7 +215,8 @@ BEGIN
         part := @extschema@._plan_part(plan, split.others);
     END IF;
     IF (plan).options.missing = 'mean' THEN
-        plan.fill := @extschema@._pool_means(plan.source, ARRAY(SELECT @extschema@._remote_means(g) FROM unnest(groups) AS g)
+        plan.fill := @extschema@._pool_means(plan.source,
+            ARRAY(SELECT @extschema@._remote_means(g) FROM unnest(groups) AS g)
             || CASE WHEN split.others <> '{}' THEN @extschema@._part_means(part.source) END);
         part.fill := plan.fill;
         fills := @extschema@._fills_for(plan, groups);

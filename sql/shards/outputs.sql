@@ -3,7 +3,7 @@
 -- Writes the table on the workers and returns its row count; or returns NULL, having written nothing.
 CREATE OR REPLACE FUNCTION @extschema@._write_on_shards(
     target text, query text, caller_path text, fits @extschema@._fits[], source oid) RETURNS bigint
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 DECLARE
     -- Citus gathers the rows of a subquery with OFFSET. An ORDER BY of nothing also has its columns
     -- computed once, and stays on the worker.
@@ -16,9 +16,10 @@ BEGIN
     END IF;
     obstacle := CASE
         WHEN target LIKE 'pg\_temp%' THEN 'its output is a temporary table'
-        WHEN EXISTS (SELECT FROM unnest(@extschema@._names(@extschema@._columns(source)) || @extschema@._qualified(source)) AS name
+        WHEN EXISTS (SELECT FROM unnest(
+            @extschema@._names(@extschema@._columns(source)) || @extschema@._qualified(source)) AS name
                      WHERE strpos(name, 'OFFSET ''') > 0) THEN 'one of its names reads as SQL'
-        ELSE (SELECT format('worker %s lacks this version of madpca, or your access to it; run install again', name)
+        ELSE (SELECT @extschema@._lacks_madpca(name)
               FROM @extschema@._node_states(@extschema@._nodes_of(source)) WHERE NOT has_madpca LIMIT 1) END;
     IF obstacle IS NULL THEN
         PERFORM @extschema@._execute(caller_path, format('CREATE TABLE %s AS %s WITH NO DATA', target, query), fits);

@@ -14,7 +14,8 @@ BEGIN
     RETURN (
         SELECT '(' || string_agg(format('SELECT %s FROM %s t',
             concat_ws(', ', @extschema@._used_columns_sql(plan.source), CASE WHEN with_addresses THEN format(
-                't.ctid AS madpca_ctid, %L::bigint AS madpca_seed', @extschema@._seed_for((plan).options.seed, c.oid)) END),
+                't.ctid AS madpca_ctid, %L::bigint AS madpca_seed',
+                    @extschema@._seed_for((plan).options.seed, c.oid)) END),
             -- A partitioned table stands for its partitions. The children of any other are listed themselves.
             CASE WHEN c.relkind <> 'p' THEN 'ONLY ' ELSE '' END || @extschema@._qualified(c.oid)),
             ' UNION ALL ' ORDER BY c.oid) || ')'
@@ -63,15 +64,18 @@ BEGIN
     known := @extschema@._lookup_sql(source, means, 'r');
     RETURN ARRAY(
         SELECT ROW(group_key, center, weights)::@extschema@._group_values
-        FROM @extschema@._query(source.caller_path, format('SELECT %s, %s, ARRAY[%s]::double precision[] FROM %s r %s %s',
+        FROM @extschema@._query(source.caller_path, format(
+            'SELECT %s, %s, ARRAY[%s]::double precision[] FROM %s r %s %s',
             @extschema@._group_key_sql(source, 'r'),
-            CASE WHEN known.join_sql = '' THEN @extschema@._literal(means[1].center) ELSE 'pg_catalog.min(g.center)' END,
+            CASE WHEN known.join_sql = '' THEN @extschema@._literal(means[1].center)
+                ELSE 'pg_catalog.min(g.center)' END,
             @extschema@._commas(@extschema@._each(
                 CASE WHEN (source.weight).name IS NULL THEN 'pg_catalog.count(*)'
                      ELSE 'pg_catalog.sum(nullif(r.w, ''NaN''))' END || ' FILTER (WHERE %s <> ''NaN'')',
                 @extschema@._terms(source))),
             @extschema@._once_sql(source, @extschema@._rows_sql(source)), known.join_sql,
-            @extschema@._group_by_sql(source, 'r')), workers => 0) AS q(group_key jsonb, center float8[], weights float8[]));
+            @extschema@._group_by_sql(source, 'r')), workers => 0)
+                AS q(group_key jsonb, center float8[], weights float8[]));
 END $$;
 
 -- One group's means from those of its parts, as a correction to one of them.

@@ -42,7 +42,8 @@ BEGIN
         totals := totals || ARRAY(
             SELECT coalesce(sum(x), 0)
             FROM @extschema@._query((rows).plan.source.caller_path, @extschema@._remote_sql(rows.plan, rows.tables,
-                    format('ARRAY[%s]::double precision[]', @extschema@._commas(aggregates[start : start + per_statement - 1])),
+                    format('ARRAY[%s]::double precision[]',
+                        @extschema@._commas(aggregates[start : start + per_statement - 1])),
                     rows.condition), workers => 0) AS q(result float8[]),
                 unnest(result) WITH ORDINALITY AS cell(x, i)
             GROUP BY i ORDER BY i);
@@ -92,7 +93,8 @@ BEGIN
     mean := array_fill(0::float8, ARRAY[width]);
     FOR pass IN 1 .. most_passes LOOP
         anchor := mean;
-        deviations := @extschema@._each(CASE WHEN weight IS NULL THEN '(%s - %s)' ELSE @extschema@._flush_sql('%s - %s') END,
+        deviations := @extschema@._each(
+            CASE WHEN weight IS NULL THEN '(%s - %s)' ELSE @extschema@._flush_sql('%s - %s') END,
                                         terms, @extschema@._floats_sql(anchor));
         result := @extschema@._remote_totals(rows, ARRAY(
             SELECT format('%s FILTER (WHERE pg_catalog.abs(%s) < ''Infinity'')', aggregate, term)
@@ -140,7 +142,8 @@ DECLARE
     units CONSTANT float8[] := ARRAY(SELECT @extschema@._unit_near(r) / 2 ^ 30 FROM unnest(survey.reach) AS r);
     factors CONSTANT text[] := @extschema@._floats_sql(ARRAY[one]) || ARRAY(
         -- A difference from a number that is not tiny is either zero or large enough to square.
-        SELECT format(CASE WHEN abs(anchor) > 1e-30 * unit THEN '((%s - %s) * %s)' ELSE '((%s - %s) * %s + 1e-30 - 1e-30)' END,
+        SELECT format(CASE WHEN abs(anchor) > 1e-30 * unit THEN '((%s - %s) * %s)'
+            ELSE '((%s - %s) * %s + 1e-30 - 1e-30)' END,
                       VARIADIC term || @extschema@._floats_sql(ARRAY[anchor, 1 / unit]))
         FROM unnest(terms, survey.anchor, units) AS f(term, anchor, unit));
     totals CONSTANT float8[] := ARRAY(

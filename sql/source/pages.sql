@@ -60,7 +60,8 @@ BEGIN
         -- Forced, the planner puts a Gather on top exactly when the whole query is safe in a worker.
         PERFORM set_config(force_parallel, 'on', true);
         plan := @extschema@._explain(paged.caller_path, format('SELECT %s FROM %s t WHERE %s',
-            @extschema@._used_columns_sql(source), paged.from_sql, @extschema@._page_range_sql(paged.tid_sql, '0', '1')));
+            @extschema@._used_columns_sql(source), paged.from_sql,
+                @extschema@._page_range_sql(paged.tid_sql, '0', '1')));
         PERFORM set_config(force_parallel, was_forced, true);
     EXCEPTION WHEN syntax_error_or_access_rule_violation OR feature_not_supported THEN
         RETURN source;
@@ -102,7 +103,8 @@ CREATE OR REPLACE FUNCTION @extschema@._sampled(
     source @extschema@._source, share float8, seed bigint, seed_sql text DEFAULT NULL) RETURNS @extschema@._source
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    hash_sql text := format('pg_catalog.hashtidextended(%s, %s)', source.tid_sql, coalesce(seed_sql, quote_literal(seed)));
+    hash_sql text := format(
+        'pg_catalog.hashtidextended(%s, %s)', source.tid_sql, coalesce(seed_sql, quote_literal(seed)));
 BEGIN
     IF source.tid_sql IS NULL THEN
         source.from_sql := format('(SELECT %s, pg_catalog.row_number() OVER () AS madpca_row FROM %s t)',
