@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -34,6 +34,7 @@ class Link:
     def __init__(self, target: Target) -> None:
         self.conninfo: str | None = None
         self._target: Any = target
+        self.schema_map: Mapping[str | None, str | None] = {}  # SQLAlchemy's schema_translate_map
         if not isinstance(target, str | psycopg.Connection):
             self._target = _from_sqlalchemy(target)
         if isinstance(self._target, str):
@@ -87,14 +88,24 @@ class Link:
 
         if isinstance(target, sqlalchemy.Engine):
             with target.begin() as connection:
-                yield _driver_connection(connection)
+                yield self._driver_connection(connection)
             return
         if not isinstance(target, sqlalchemy.Connection):
             target.flush()
             target = target.connection()
         if not target.in_transaction():
             target.begin()
-        yield _driver_connection(target)
+        yield self._driver_connection(target)
+
+    def _driver_connection(self, connection: sqlalchemy.Connection) -> Connection:
+        driver = connection.connection.driver_connection
+        if not isinstance(driver, psycopg.Connection):
+            raise Error(
+                f"madpca needs the driver psycopg 3, not {connection.dialect.driver}",
+                "Make the engine from a postgresql+psycopg:// URL.",
+            )
+        self.schema_map = connection.get_execution_options().get("schema_translate_map") or {}
+        return driver
 
 
 def _from_sqlalchemy(target: object) -> object:
@@ -113,13 +124,3 @@ def _from_sqlalchemy(target: object) -> object:
         f"cannot connect with a {type(target).__name__}",
         "Give a URL, a psycopg connection, or a SQLAlchemy engine, connection or session.",
     )
-
-
-def _driver_connection(connection: sqlalchemy.Connection) -> Connection:
-    driver = connection.connection.driver_connection
-    if not isinstance(driver, psycopg.Connection):
-        raise Error(
-            f"madpca needs the driver psycopg 3, not {connection.dialect.driver}",
-            "Make the engine from a postgresql+psycopg:// URL.",
-        )
-    return driver

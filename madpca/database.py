@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from madpca import script, training
 from madpca.connection import Link
+from madpca.errors import InputError
 from madpca.fits import Fits
 from madpca.model import Model
 from madpca.options import FitOptions, MomentsOptions, check_names
@@ -132,7 +133,8 @@ class Database:
         """Find the principal components of `source`, and store them as `model` unless that is None.
 
         The options are those of the SQL function: features, exclude, n_components, variance, center, scale,
-        whiten, ddof, missing, group_by, weights, sample, seed, method and memory_mb.
+        whiten, ddof, missing, group_by, weights, sample, seed, method, solver, extra_passes
+        and memory_mb.
         A source of fewer than `in_memory_threshold` rows is read out and fitted by an SVD.
         """
         check_names(options, FitOptions)
@@ -163,6 +165,8 @@ class Database:
         self, document: str | Mapping[str, object], model: str | None = None, *, replace: bool = False
     ) -> Model:
         """Store the model in a document from `Model.to_json`, under its own name or as `model`."""
+        if not isinstance(document, str | Mapping):
+            raise InputError(f"expected a JSON document as text or a dict, not a {type(document).__name__}")
         text = document if isinstance(document, str) else json.dumps(document)
         with self._session("Importing", to_delete=replace) as session:
             name = session.value(

@@ -15,15 +15,22 @@ def _call(schema: str, name: str, *arguments: Any, returns: Any) -> sa.Function[
     return sa.Function(name, *arguments, packagenames=(sa.quoted_name(schema, True),), type_=returns)
 
 
-def score_columns(schema: str, name: str, fits: Fits, table: sa.FromClause) -> list[sa.Label[Any]]:
+def _as_array(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    """pgvector's types cast only to real[]."""
+    return sa.cast(
+        column if isinstance(column.type, sa.ARRAY) else sa.cast(column, sa.ARRAY(sa.REAL)), _FLOATS
+    )
+
+
+def score_columns(schema: str, name: str, fits: Fits, table: Any) -> list[sa.Label[Any]]:
     """They call `project`, so they always use the model as it is stored."""
-    columns = {column.name: column for column in table.columns}
+    columns = {column.name: column for column in sa.inspect(table).selectable.columns}
     group_by = fits.options["group_by"]
     for wanted in [*fits.columns, *group_by]:
         if wanted not in columns:
             raise NotFoundError(f'the table has no column "{wanted}"')
     row = (
-        sa.cast(columns[fits.columns[0]], _FLOATS)
+        _as_array(columns[fits.columns[0]])
         if fits.is_array
         else postgresql.array([sa.cast(columns[feature], sa.Double[float]()) for feature in fits.columns])
     )

@@ -131,7 +131,7 @@ class Fitted:
 
     def transform(self, x: ArrayLike) -> Floats:
         """The scores of rows in memory, NaN for a gap. A data frame's columns are matched by name."""
-        values = _numbers(x, self._fits.columns, self._fits.is_array)
+        values = to_numbers(x, self._fits.columns, self._fits.is_array)
         if values.shape[-1] != self.n_features_in_:
             raise InputError(f"the model needs {self.n_features_in_} values a row, not {values.shape[-1]}")
         if np.isinf(values).any():
@@ -150,7 +150,7 @@ class Fitted:
         names = [name for name in (f"pc{i + 1}" for i in range(self.n_components_)) if name in present]
         as_array = not names and "scores" in present
         wanted = ["scores"] if as_array else [f"pc{i + 1}" for i in range(max(len(names), 1))]
-        values = _numbers(scores, wanted, as_array)
+        values = to_numbers(scores, wanted, as_array)
         k = values.shape[-1]
         if k > self.n_components_:
             raise InputError(f"the model has {self.n_components_} components, not {k}")
@@ -188,9 +188,13 @@ class Fitted:
         return f"<{title}: {', '.join([shape, rows, *flags])}>\n{table!r}"
 
 
-def _numbers(x: Any, columns: list[str], is_array: bool) -> Floats:
-    """One row or many, from an array, or from the named columns of a pandas or polars data frame."""
+def to_numbers(x: Any, columns: list[str], is_array: bool) -> Floats:
+    """One row or many. Whatever has names, such as a data frame, one of its rows or a dict, is read by name."""
     try:
+        if hasattr(x, "keys") and not hasattr(x, "columns") and any(isinstance(key, str) for key in x.keys()):  # noqa: SIM118
+            if absent := [name for name in columns if name not in x]:
+                raise InputError(f"the row has no value for {', '.join(map(repr, absent))}")
+            x = x[columns[0]] if is_array else [x[name] for name in columns]
         if hasattr(x, "columns"):
             import narwhals
 

@@ -30,7 +30,7 @@ def apply_in_place(
     with database._session(f"Preparing {column_name}", to_delete=overwrite) as first:
         relation = first.value(
             "SELECT @._start_filling($1, $2, $3, @._caller_path(), $4, $5, $6, $7::integer)::bigint",
-            *(model, relation_name(source), column_name, layout, trigger, overwrite, batch_rows),
+            *(model, relation_name(first, source), column_name, layout, trigger, overwrite, batch_rows),
         )
     progress = Progress(f"Filling {column_name}", database._progress)
     page, end_page, total = 0, None, 0
@@ -50,4 +50,4 @@ def apply_in_place(
 
 def release_column(database: Database, source: Output, column_name: str) -> None:
     with database._session(f"Releasing {column_name}", to_delete=True) as session:
-        session.rows("SELECT @.release_column($1, $2) IS NULL", relation_name(source), column_name)
+        session.rows("SELECT @.release_column($1, $2) IS NULL", relation_name(session, source), column_name)

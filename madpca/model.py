@@ -16,7 +16,7 @@ import numpy as np
 from madpca import in_place, training
 from madpca.errors import InputError, NotFoundError
 from madpca.fits import Fits
-from madpca.fitted import Fitted
+from madpca.fitted import Fitted, to_numbers
 from madpca.options import ComponentOptions, Layout, Names, ScanOptions, check_names
 from madpca.report.figures import Figures
 from madpca.results import Rows
@@ -26,6 +26,7 @@ from madpca.sources import as_relation, is_select, relation_name
 if TYPE_CHECKING:
     import altair
     import sqlalchemy
+    from numpy.typing import ArrayLike
     from typing_extensions import Unpack
 
     from madpca.database import Database
@@ -50,7 +51,7 @@ class Model(Fitted):
         return self.name
 
     def group(self, key: Mapping[str, object] | None = None, /, **values: object) -> Model:
-        """One group's numbers, as in `model.group(species="Adelie")`. Dates may be given as dates."""
+        """One group's numbers, as in `model.group(species="Adelie")`. Calls that write still use all groups."""
         wanted = json.loads(json.dumps({**(key or {}), **values}, default=_json_value))
         found = [fit for fit in self._fits.groups if fit.key == wanted]
         if not found:
@@ -89,7 +90,7 @@ class Model(Fitted):
         ):
             written: int | None = session.value(
                 f"SELECT @.apply($1, $2, $3, {_KEEP}, $5::integer, $6, $7, $8::pg_catalog.float8, $9, $10)",
-                *(self._stored_name, relation, relation_name(output), to_json({"keep": keep})),
+                *(self._stored_name, relation, relation_name(session, output), to_json({"keep": keep})),
                 *(n_components, layout, diagnostics, alpha, as_view, replace),
             )
         return written
@@ -120,7 +121,13 @@ class Model(Fitted):
         ):
             written: int = session.value(
                 f"SELECT @.inverse($1, $2, $3, {_KEEP}, $5)",
-                *(self._stored_name, relation, relation_name(output), to_json({"keep": keep}), replace),
+                *(
+                    self._stored_name,
+                    relation,
+                    relation_name(session, output),
+                    to_json({"keep": keep}),
+                    replace,
+                ),
             )
         return written
 
@@ -146,7 +153,7 @@ class Model(Fitted):
             )
 
     def project(
-        self, x: list[float | None], group_key: Mapping[str, object] | None = None
+        self, x: ArrayLike | Mapping[str, object], group_key: Mapping[str, object] | None = None
     ) -> list[float] | None:
         """One row's scores, computed by the server from the stored model."""
         with self.database._session("Projecting") as session:
@@ -155,15 +162,22 @@ class Model(Fitted):
             )
         return scores
 
-    def explain_outlier(self, x: list[float | None], group_key: Mapping[str, object] | None = None) -> Rows:
+    def explain_outlier(
+        self, x: ArrayLike | Mapping[str, object], group_key: Mapping[str, object] | None = None
+    ) -> Rows:
         """Each feature's share of one row's reconstruction error and T², the largest first."""
         return self.database._select(
             "SELECT * FROM @.explain_outlier($1, $2::pg_catalog.float8[], $3)", *self._row(x, group_key)
         )
 
-    def _row(self, x: list[float | None], group_key: Mapping[str, object] | None) -> tuple[object, ...]:
+    def _row(
+        self, x: ArrayLike | Mapping[str, object], group_key: Mapping[str, object] | None
+    ) -> tuple[object, ...]:
         key = self._fit.key_json if group_key is None else json.dumps(dict(group_key), default=_json_value)
-        return self._stored_name, [None if value is None else float(value) for value in x], key
+        row = to_numbers(x, self._fits.columns, self._fits.is_array)
+        if row.ndim != 1:
+            raise InputError(f"expected one row, not {len(row)}", "Use transform for many.")
+        return self._stored_name, row, key
 
     def variance(self) -> Rows:
         """The model's rows of the relation `variance`. `.to_pandas()` and `.to_polars()` give data frames."""
@@ -264,6 +278,8 @@ def _json_value(value: Any) -> object:
         value = value.astimezone(timezone.utc)
     if isinstance(value, date | time):
         return re.sub(r"(\.\d*?[1-9])0+(?!\d)", r"\1", value.isoformat())
+    if isinstance(value, bytes):
+        return f"\\x{value.hex()}"
     if isinstance(value, np.generic):
         return value.item()
     return float(value) if isinstance(value, Decimal) else str(value)

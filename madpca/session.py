@@ -113,7 +113,7 @@ class Session:
             where = "this database" if named is None else f'schema "{named}"'
             raise InstallationError(
                 f"madpca is not installed in {where}, or this role may not use it",
-                'Run "madpca install" or db.install().'
+                'Run "madpca install", or ask its owner to run grant_access.'
                 + (f" It is in: {', '.join(found)}." if found else ""),
             )
         if named is None and len(found) > 1 and (to_delete or found[0] not in ("madlib", "madpca")):

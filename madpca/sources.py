@@ -20,28 +20,35 @@ if TYPE_CHECKING:
 _VIEW = "pg_temp.sqlalchemy_select"
 
 
-def relation_name(relation: Output) -> str:
+def relation_name(session: Session, relation: Output) -> str:
     if isinstance(relation, str):
         return relation
     import sqlalchemy
 
-    table = getattr(relation, "__table__", relation)  # a mapped class stands for its table
+    # A mapped class stands for its table, unless it is a subclass, with other rows than that table's.
+    table = relation if _is_subclass(relation) else getattr(relation, "__table__", relation)
     if not isinstance(table, sqlalchemy.TableClause):
         raise InputError(
-            f"expected the name of a table or a SQLAlchemy Table, not a {type(relation).__name__}"
+            f"expected the name of a table or a SQLAlchemy Table, not a {type(relation).__name__}",
+            "A source to read may also be a select().",
         )
-    return sql.Identifier(*filter(None, [table.schema, table.name])).as_string()
+    schema = session.link.schema_map.get(table.schema, table.schema)
+    return sql.Identifier(*filter(None, [schema, table.name])).as_string()
+
+
+def _is_subclass(source: object) -> bool:
+    return getattr(getattr(source, "__mapper__", None), "inherits", None) is not None
 
 
 def is_select(source: object) -> bool:
-    return bool(getattr(source, "is_select", False))
+    return bool(getattr(source, "is_select", False)) or _is_subclass(source)
 
 
 @contextmanager
 def as_relation(session: Session, source: Source) -> Iterator[str]:
     """The source's name. A select becomes a temporary view for as long as it is needed."""
     if not is_select(source):
-        yield relation_name(source)  # type: ignore[arg-type]
+        yield relation_name(session, source)  # type: ignore[arg-type]
         return
     session.run(f"CREATE VIEW {_VIEW} AS {_select_sql(session, source)}")
     yield _VIEW
@@ -51,7 +58,11 @@ def as_relation(session: Session, source: Source) -> Iterator[str]:
 def _select_sql(session: Session, select: Any) -> str:
     import sqlalchemy
 
-    compiled = select.compile(sqlalchemy.create_engine("postgresql+psycopg://"))  # which never connects
+    compiled = (sqlalchemy.select(select) if _is_subclass(select) else select).compile(
+        sqlalchemy.create_engine("postgresql+psycopg://"),  # which never connects
+        schema_translate_map=session.link.schema_map or None,
+        render_schema_translate=bool(session.link.schema_map),
+    )
     state = compiled.construct_expanded_state()
     processors = {**compiled._bind_processors, **state.processors}
     values = {name: processors.get(name, lambda v: v)(value) for name, value in state.parameters.items()}

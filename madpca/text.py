@@ -1,6 +1,7 @@
 """Values as text for people."""
 
 import json
+import math
 import re
 
 # Control characters could drive a terminal, and direction overrides could reorder what is shown.
@@ -17,7 +18,7 @@ def counted(count: int, noun: str) -> str:
 
 def cell(value: object) -> str:
     """A value as a table shows it."""
-    if value is None:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, float):
         return f"{value:.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:.5g}"

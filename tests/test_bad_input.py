@@ -122,6 +122,7 @@ def test_bad_apply(lab, refused, interface):
         ("parts", "part", {"replace": True}, "cannot replace"),
         ("t", "parts", {"replace": True}, "cannot replace"),
         ("t", '"PCA Tools"._fits', {"replace": True}, "cannot replace"),
+        ("base", "t", {"replace": True}, 'the source that model "m" was fitted on'),
         ("t", "x" * 64, {}, "longer than 63 bytes"),
         ("t", "nowhere.out", {}, 'schema "nowhere" does not exist'),
         ("lacking", "old", {"replace": True}, 'column "x2" of .*lacking does not exist'),
@@ -134,12 +135,13 @@ def test_bad_apply(lab, refused, interface):
     ]:
         refused(message, interface, "apply", "m", source, output, **options)
     refused('model "x" does not exist', interface, "apply", "x", "t", "out")
+    refused('the source that model "m" was fitted on', interface, "inverse", "m", "old", "t", replace=True)
     refused('neither a column "pc1" nor', interface, "inverse", "m", "t", "out")
 
 
 def test_bad_project(lab, refused):
     for arguments, message in [
-        ("'{1, 2, 3}'::float8[]", "needs 2 values"),
+        ("'{1, 2, 3}'::float8[]", "needs 2 values, not 3"),
         ("'{1, Infinity}'::float8[]", '"x2" holds infinity'),
         ("'{1, 2}'::float8[], '{\"g\": 1}'", "group_key must be {} for a model without groups"),
     ]:

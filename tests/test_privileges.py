@@ -98,6 +98,9 @@ def test_models_are_shared_only_by_a_grant(lab):
         lab.run("SELECT madpca.grant_access($1, write => true)", role)
         assert all(map(is_allowed, writes))
         assert not is_allowed("SELECT madpca.uninstall(force => true)")
+        lab.run("SELECT madpca.fit('m', 't'), madpca.grant_access($1)", role)
+        assert all(map(is_allowed, reads))
+        assert not is_allowed(writes[-1])
 
 
 def plant_traps(lab):

@@ -3,6 +3,7 @@
 import datetime
 import enum
 import threading
+from typing import ClassVar
 
 import numpy as np
 import oracle
@@ -14,7 +15,7 @@ import sqlalchemy as sa
 from numpy.testing import assert_allclose
 from psycopg.rows import dict_row
 from sklearn.decomposition import PCA
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import DeclarativeBase, Session
 from support import SCHEMA
 
 import madpca
@@ -105,6 +106,50 @@ def test_score_expressions(lab, engine, group_by):
         found = connection.execute(sa.select(pc1, pc2).where(pc1 > 0).order_by(t.c.id)).all()
     expected = oracle.pca(X).scores[:, :2]
     assert_allclose(found, expected[expected[:, 0] > 0])
+
+
+def test_translated_schemas_and_mapped_subclasses(lab, engine):
+    class Base(DeclarativeBase):
+        pass
+
+    class Row(Base):
+        __table__ = sa.Table(
+            "t",
+            Base.metadata,
+            sa.Column("id", sa.Integer, primary_key=True),
+            *(sa.Column(name, sa.Double) for name in ("x1", "x2", "x3")),
+            sa.Column("kind", sa.CHAR(6)),
+            schema="tenant",
+        )
+        __mapper_args__: ClassVar = {"polymorphic_on": "kind"}
+
+    class Early(Row):
+        __mapper_args__: ClassVar = {"polymorphic_identity": "early"}
+
+    lab.run(
+        "ALTER TABLE t ADD kind char(6); UPDATE t SET kind = CASE WHEN id <= 10 THEN 'early' ELSE 'late' END"
+    )
+    translating = engine.execution_options(schema_translate_map={"tenant": lab.schema})
+    db = madpca.connect(translating, SCHEMA)
+    for source, rows in ((Row, X), (sa.select(Row), X), (Early, X[:10])):
+        oracle.assert_model(db.fit(None, source), rows)
+    model = db.fit("m", Row, group_by="kind")
+    assert (
+        model.apply(Early, sa.table("out", schema="tenant")) == lab.value("SELECT count(pc1) FROM out") == 10
+    )
+    with translating.connect() as connection:
+        assert connection.scalar(sa.select(sa.func.count(model.score_columns(Row)[0]))) == 30
+
+
+def test_a_row_with_labels_is_read_by_name(lab):
+    lab.table("t", X)
+    model, expected = lab.db.fit("m", "t"), oracle.pca(X).scores[0]
+    named = {"x3": X[0, 2], "note": "a", "x1": X[0, 0], "x2": X[0, 1]}
+    for row in (named, pandas.Series(named), pandas.Series(X[0])):
+        assert_allclose(model.transform(row), expected)
+        assert_allclose(model.project(row), expected)
+    with pytest.raises(madpca.InputError, match="no value for 'x2'"):
+        model.project({"x1": 1, "x3": 1})
 
 
 def test_the_attributes_are_scikit_learns(lab):

@@ -11,7 +11,7 @@ from madpca.cli.common import DEFAULT_CONNECTION, Connection, Names, print_table
 Values = Annotated[str, Parameter(allow_leading_hyphen=True)]
 
 
-def _row(values: tuple[str, ...], group_key: str) -> tuple[list[float | None], dict[str, Any]]:
+def _row(values: tuple[str, ...], group_key: str) -> tuple[list[float], dict[str, Any]]:
     try:
         return [float(value) for value in split_names(list(values)) or []], dict(json.loads(group_key))
     except (TypeError, ValueError) as error:

@@ -116,6 +116,13 @@ BEGIN
     DROP TABLE @extschema@._weights, @extschema@._fits, @extschema@._models, @extschema@._madpca_installation;
     PERFORM set_config('citus.enable_ddl_propagation', propagation, true) WHERE propagation IS NOT NULL;
     EXECUTE on_workers;
+EXCEPTION WHEN dependent_objects_still_exist THEN
+    GET STACKED DIAGNOSTICS names = PG_EXCEPTION_DETAIL;
+    IF names = '' THEN
+        RAISE;
+    END IF;
+    RAISE dependent_objects_still_exist USING DETAIL = names, HINT = 'Drop them first.',
+        MESSAGE = 'cannot uninstall madpca, because other objects depend on it';
 END $$;
 COMMENT ON FUNCTION @extschema@.uninstall IS
     'Removes madpca from its schema. Refuses while models exist, unless force is set.';

@@ -66,6 +66,10 @@ BEGIN
 
     -- CREATE SCHEMA IF NOT EXISTS would need CREATE on the database even when the schema exists.
     IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = target) THEN
+        IF NOT has_database_privilege(current_database(), 'CREATE') THEN
+            RAISE insufficient_privilege USING HINT = 'Name a schema in which this role may create objects.',
+                MESSAGE = format('permission denied: %s may not create the schema "%s"', current_user, target);
+        END IF;
         EXECUTE format('CREATE SCHEMA %I', target);
     END IF;
     SELECT pg_get_userbyid(relowner) INTO owner_name
@@ -122,7 +126,8 @@ BEGIN
     END IF;
 
     -- The functions that take pgvector's types exist only where it does.
-    checksum := concat_ws(' ', @checksum@, (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'vector'));
+    checksum := concat_ws(' ', @checksum@, (SELECT extnamespace::regnamespace FROM pg_extension
+        WHERE extname = 'vector'));
     IF installed.checksum <> checksum THEN
         FOR i IN 1 .. cardinality(migration_names) LOOP
             CONTINUE WHEN migration_names[i] = ANY (installed.migrations);
@@ -136,7 +141,8 @@ BEGIN
         -- So are the other private functions, whose arguments may have changed, unless a view needs them.
         FOR object IN
             SELECT oid::regprocedure::text FROM pg_proc
-            WHERE starts_with(proname, '_') AND 'ROUTINE ' || oid::regprocedure = ANY (installed.objects) ORDER BY oid DESC
+            WHERE starts_with(proname, '_') AND 'ROUTINE ' || oid::regprocedure = ANY (installed.objects)
+                ORDER BY oid DESC
         LOOP
             BEGIN
                 EXECUTE 'DROP ROUTINE ' || object;
@@ -178,7 +184,8 @@ BEGIN
         EXECUTE replace(numpy_script, '@extschema@', quoted);
     END IF;
     EXECUTE format('SELECT %I._report_installation()', target);
-    PERFORM set_config(needed_settings[i][1], caller_settings[i], true) FROM generate_subscripts(caller_settings, 1) AS i;
+    PERFORM set_config(needed_settings[i][1], caller_settings[i], true)
+        FROM generate_subscripts(caller_settings, 1) AS i;
     PERFORM set_config('madpca.installed_in', target, true);
     PERFORM set_config('search_path', caller_path, true);
 END

@@ -2,19 +2,22 @@
 
 CREATE OR REPLACE FUNCTION @extschema@.grant_access(role name, write boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tables CONSTANT text := $tables$@extschema@._models, @extschema@._fits, @extschema@._weights$tables$;
 BEGIN
     IF NOT has_schema_privilege(role, @extschema@._schema(), 'USAGE') THEN
         EXECUTE format('GRANT USAGE ON SCHEMA %s TO %I', @extschema@._schema()::regnamespace, role);
     END IF;
     EXECUTE format('GRANT SELECT ON @extschema@.models, @extschema@.variance, @extschema@.loadings,
-        @extschema@.features, @extschema@._models, @extschema@._fits, @extschema@._weights TO %I', role);
+        @extschema@.features, %s TO %I', tables, role);
     IF write THEN
-        EXECUTE format('GRANT INSERT, DELETE ON @extschema@._models, @extschema@._fits, @extschema@._weights TO %I', role);
+        EXECUTE format('GRANT INSERT, DELETE ON %s TO %I', tables, role);
+    ELSIF role <> (SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = @extschema@._models_table()) THEN
+        EXECUTE format('REVOKE INSERT, DELETE ON %s FROM %I', tables, role);
     END IF;
     -- A GRANT that the caller may not give only warns.
     IF NOT has_schema_privilege(role, @extschema@._schema(), 'USAGE')
-        OR NOT has_table_privilege(role, (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::@extschema@._fits)),
-                                   CASE WHEN write THEN 'INSERT' ELSE 'SELECT' END)
+        OR NOT has_table_privilege(role, @extschema@._models_table(), CASE WHEN write THEN 'INSERT' ELSE 'SELECT' END)
     THEN
         RAISE insufficient_privilege USING MESSAGE = format('%s may not grant this access to %s', current_user, role),
             HINT = 'The role that installed madpca can, once the schema''s owner has granted USAGE on it.';
@@ -22,4 +25,4 @@ BEGIN
     PERFORM @extschema@._on_workers(format('SELECT @extschema@.grant_access(%L)', role));
 END $$;
 COMMENT ON FUNCTION @extschema@.grant_access IS
-    'Lets a role read and apply every model of this schema; with write, also fit, update and drop them.';
+    'Lets a role read and apply every model of this schema; only with write, also fit, update and drop them.';

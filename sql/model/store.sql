@@ -13,20 +13,24 @@ BEGIN
     SELECT * INTO found_model FROM @extschema@._models WHERE model = name;
     IF NOT FOUND THEN
         RAISE undefined_object USING MESSAGE = format('model "%s" does not exist', name), HINT = coalesce(
-            'The models are ' || @extschema@._list(nullif(ARRAY(SELECT model FROM @extschema@._models ORDER BY 1), '{}')) || '.',
+            'The models are ' || @extschema@._list(nullif(ARRAY(SELECT model FROM @extschema@._models ORDER BY 1),
+                '{}')) || '.',
             'There are no models yet.');
     END IF;
     RETURN found_model;
 END $$;
 
 -- The groups that have components, without their moments' bulk.
-CREATE OR REPLACE FUNCTION @extschema@._read_model(name text, OUT model @extschema@._models, OUT fits @extschema@._fits[])
+CREATE OR REPLACE FUNCTION @extschema@._read_model(
+    name text, OUT model @extschema@._models, OUT fits @extschema@._fits[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     model := @extschema@._find_model(name);
     fits := ARRAY(
-        SELECT ROW(f.model, f.group_number, f.group_key, f.n, f.rows_used, f.rows_dropped, f.mean, f.mean_residual, NULL,
-            f.n_components, f.std_dev, f.scale, f.diagonal, f.total_variance, f.eigenvalues, f.components)::@extschema@._fits
+        SELECT ROW(f.model, f.group_number, f.group_key, f.n, f.rows_used, f.rows_dropped, f.mean, f.mean_residual,
+            NULL,
+            f.n_components, f.std_dev, f.scale, f.diagonal, f.total_variance, f.eigenvalues,
+                f.components)::@extschema@._fits
         FROM @extschema@._fits f WHERE f.model = name AND f.n_components > 0 ORDER BY f.group_number);
 END $$;
 
@@ -42,9 +46,28 @@ BEGIN
         FROM @extschema@._fits WHERE model = name ORDER BY group_number);
 END $$;
 
+CREATE OR REPLACE FUNCTION @extschema@._models_table() RETURNS oid
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::@extschema@._models));
+
+-- So that a call which could never store its model does not scan first.
+CREATE OR REPLACE FUNCTION @extschema@._check_can_write() RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('transaction_read_only')::boolean THEN
+        RAISE read_only_sql_transaction USING MESSAGE = 'cannot change models in a read-only transaction',
+            HINT = 'moments writes nothing, and nor does fit in Python with the name None.';
+    ELSIF NOT has_table_privilege(@extschema@._models_table(), 'INSERT') THEN
+        RAISE insufficient_privilege USING MESSAGE = format('permission denied: %s may not change models',
+            current_user),
+            HINT = 'The role that installed madpca can allow it: grant_access(role, write => true).';
+    END IF;
+END $$;
+
 CREATE OR REPLACE FUNCTION @extschema@._check_name_free(name text, replace boolean) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM @extschema@._check_can_write();
     PERFORM @extschema@._check_option(coalesce(length(name) BETWEEN 1 AND 200, false),
         'model', name, 'a name of 1 to 200 characters');
     IF replace IS NOT TRUE AND EXISTS (SELECT FROM @extschema@._models WHERE model = name) THEN
@@ -77,6 +100,7 @@ LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     views text;
 BEGIN
+    PERFORM @extschema@._check_can_write();
     PERFORM @extschema@._lock_model(model);
     PERFORM @extschema@._find_model(model);
     PERFORM @extschema@._check_feeds_no_column(model, 'drop');

@@ -36,6 +36,8 @@ LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     model CONSTANT @extschema@._models := @extschema@._find_model(name);
 BEGIN
+    PERFORM @extschema@._check_can_write();
+    PERFORM @extschema@._check_feeds_no_column(name, 'change');
     IF model.options ->> 'missing' = 'mean' THEN
         RAISE feature_not_supported USING HINT = 'Fit it again from all the rows.', MESSAGE = format(
             'model "%s" cannot be updated: new rows would change the means that filled its missing values', name);
@@ -62,7 +64,8 @@ BEGIN
         OR model.options - 'n_components' <> @extschema@._model_options(plan.options)
     THEN
         RAISE serialization_failure USING MESSAGE = format('model "%s" was replaced during the update', name);
-    ELSIF model.is_array <> source.is_array OR source.groups = '{}' AND cardinality(stored[1].anchor) <> source.width THEN
+    ELSIF model.is_array <> source.is_array OR source.groups = '{}' AND cardinality(stored[1].anchor) <> source.width
+        THEN
         RAISE datatype_mismatch USING MESSAGE = format('model "%s" has %s, but column "%s" of %s is %s with %s',
             name, @extschema@._counted(cardinality(stored[1].anchor), 'feature'),
             source.features[1].name, source.name, source.features[1].type, source.width);
@@ -70,7 +73,8 @@ BEGIN
     model.solver := 'covariance';
     model.updated_at := now();
     RETURN ROW(model, ARRAY(SELECT @extschema@._settled(m, source)
-                            FROM unnest(@extschema@._merge_groups(source, stored || added)) AS m), true)::@extschema@._job;
+                            FROM unnest(@extschema@._merge_groups(source, stored || added)) AS m),
+                                true)::@extschema@._job;
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._refit_job(
@@ -87,7 +91,8 @@ BEGIN
         model.options := model.options - '{n_components, variance}'::text[];
     END IF;
     options := @extschema@._read_options(model.options || changes);
-    PERFORM @extschema@._check_solvable((SELECT max(cardinality(anchor)) FROM unnest(moments)), options, solved_in_server);
+    PERFORM @extschema@._check_solvable((SELECT max(cardinality(anchor)) FROM unnest(moments)), options,
+        solved_in_server);
     model.model := new_name;
     model.options := @extschema@._model_options(options);
     model.solver := 'covariance';
@@ -119,7 +124,8 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._solve_and_store(
-    job @extschema@._job, solutions float8[] DEFAULT NULL, products float8[] DEFAULT NULL) RETURNS SETOF @extschema@.variance
+    job @extschema@._job, solutions float8[] DEFAULT NULL, products float8[] DEFAULT NULL)
+RETURNS SETOF @extschema@.variance
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
     PERFORM @extschema@._finish(

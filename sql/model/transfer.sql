@@ -21,7 +21,8 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION @extschema@.export_model IS 'A model as one versioned JSON document, for import_model.';
 
-CREATE OR REPLACE FUNCTION @extschema@.import_model(document jsonb, model text DEFAULT NULL, replace boolean DEFAULT false)
+CREATE OR REPLACE FUNCTION @extschema@.import_model(
+    document jsonb, model text DEFAULT NULL, replace boolean DEFAULT false)
 RETURNS text
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -101,7 +101,8 @@ DECLARE
     known CONSTANT record := @extschema@._lookup_sql(source, means, 'r');
     present CONSTANT text[] := @extschema@._each('nullif(%s, ''NaN'')', @extschema@._terms(source));
     corrections CONSTANT text[] := @extschema@._each(
-        CASE WHEN (source.weight).name IS NULL THEN 'pg_catalog.sum(%1$s - %2$s) / pg_catalog.count(%1$s)::double precision'
+        CASE WHEN (source.weight).name IS NULL
+            THEN 'pg_catalog.sum(%1$s - %2$s) / pg_catalog.count(%1$s)::double precision'
              ELSE 'pg_catalog.sum((%1$s - %2$s) * nullif(r.w, ''NaN''))
                    / pg_catalog.sum(nullif(r.w, ''NaN'')) FILTER (WHERE %1$s IS NOT NULL)' END, present, known.centers);
     query CONSTANT text := format('SELECT %s, %s, ARRAY[%s] FROM %s r %s %s',
@@ -111,7 +112,8 @@ DECLARE
         known.join_sql, @extschema@._group_by_sql(source, 'r'));
 BEGIN
     RETURN ARRAY(
-        SELECT ROW(group_key, ARRAY(SELECT a + b FROM unnest(center, correction) AS u(a, b)), NULL)::@extschema@._group_values
+        SELECT ROW(group_key, ARRAY(SELECT a + b FROM unnest(center, correction) AS u(a, b)),
+            NULL)::@extschema@._group_values
         -- A parallel plan allows 1,664 aggregates, and a sample by position needs the rows in one order.
         FROM @extschema@._query(source.caller_path, query, workers => CASE
                 WHEN source.width > 800 OR source.tid_sql IS NULL AND source.conditions <> '{}' THEN 0 END)

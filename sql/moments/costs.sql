@@ -38,7 +38,8 @@ LANGUAGE sql STABLE
 RETURN 1 + CASE WHEN (plan).source.is_parallel THEN least(
     current_setting('max_parallel_workers_per_gather')::integer, current_setting('max_parallel_workers')::integer,
     -- In twos, because the planner sees no gain in a single worker.
-    2 * floor(sqrt(@extschema@._core_seconds(plan, method) / CASE method WHEN 'numpy' THEN 0.17 ELSE 0.03 END))) ELSE 0 END;
+    2 * floor(sqrt(@extschema@._core_seconds(plan, method) / CASE method WHEN 'numpy' THEN 0.17 ELSE 0.03 END)))
+        ELSE 0 END;
 
 -- Time on the clock. SQL cannot see the number of cores, so this counts on two.
 CREATE OR REPLACE FUNCTION @extschema@._seconds(plan @extschema@._plan, method text) RETURNS float8

@@ -25,9 +25,10 @@ DECLARE
 BEGIN
     SELECT coalesce(sum(rows_used), 0), coalesce(sum(rows_dropped), 0) INTO used, dropped FROM unnest(moments);
     IF used + dropped = 0 THEN
-        RAISE data_exception USING MESSAGE = format('%s is empty: it has no rows%s', source.name, CASE
-            WHEN (plan).options.sample < 1 THEN ' in the sample'
-            WHEN (source.weight).name IS NOT NULL THEN ' of positive weight' END);
+        RAISE data_exception USING MESSAGE = format('%s %s', source.name, CASE
+            WHEN (plan).options.sample < 1 THEN format('has no rows in a sample of %s', (plan).options.sample)
+            WHEN (source.weight).name IS NOT NULL THEN 'is empty, or has no rows of positive weight'
+            ELSE 'is empty: it has no rows' END);
     ELSIF dropped = 0 THEN
         RETURN;
     END IF;
@@ -62,7 +63,8 @@ BEGIN
         mean[j] := m.anchor[j] + m.shift[j];
         residual[j] := @extschema@._rounding_of_sum(m.anchor[j], m.shift[j]);
         squares := abs(m.products[@extschema@._triangle(j, j)]);
-        IF squares >= 'Infinity' OR squares < 1e-305 * greatest(m.n, 1) AND abs(mean[j]) < 1e-152 AND (squares > 0 OR mean[j] <> 0) THEN
+        IF squares >= 'Infinity' OR squares < 1e-305 * greatest(m.n, 1) AND abs(mean[j]) < 1e-152
+            AND (squares > 0 OR mean[j] <> 0) THEN
             RAISE numeric_value_out_of_range USING HINT = 'Rescale it in a view, to between 1e-150 and 1e150.',
                 MESSAGE = format('the values of column "%s" are too %s to square',
                     (@extschema@._source_features(source))[j], CASE WHEN squares > 1 THEN 'large' ELSE 'small' END);
@@ -102,7 +104,8 @@ BEGIN
             END LOOP;
         END IF;
     EXCEPTION WHEN numeric_value_out_of_range THEN
-        RAISE numeric_value_out_of_range USING HINT = 'Values must lie between 1e-150 and 1e150; rescale them in a view.',
+        RAISE numeric_value_out_of_range USING
+            HINT = 'Values must lie between 1e-150 and 1e150; rescale them in a view.',
             MESSAGE = format('%s holds values too large or too small to square (%s)', (plan).source.name, SQLERRM);
     END;
     IF cardinality(plan.widths) > 1 THEN

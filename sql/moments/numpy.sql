@@ -19,7 +19,8 @@ BEGIN
     IF @extschema@._has_numpy() THEN
         RETURN '@extschema@._array_bytes(pg_catalog.array_agg(r.x))';
     ELSIF cube_schema IS NOT NULL AND is_plain AND width <= 100 THEN
-        RETURN format($sql$pg_catalog.string_agg(%1$s.cube_send(%1$s.cube(r.x)), ''::pg_catalog.bytea)$sql$, cube_schema);
+        RETURN format($sql$pg_catalog.string_agg(%1$s.cube_send(%1$s.cube(r.x)), ''::pg_catalog.bytea)$sql$,
+            cube_schema);
     END IF;
     RETURN 'pg_catalog.array_send(pg_catalog.array_replace(pg_catalog.array_agg(r.x), NULL, ''NaN''))';
 END $$;

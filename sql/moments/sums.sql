@@ -95,7 +95,8 @@ BEGIN
         rows_sql || ' r' || by_row.join_sql);
     kernel.row_types := ARRAY['dropped double precision[]']
         || CASE WHEN weighted THEN '{w double precision, root double precision}'::text[] END
-        || CASE WHEN as_array THEN ARRAY['d double precision[]'] ELSE @extschema@._numbered('d# double precision', source.width) END;
+        || CASE WHEN as_array THEN ARRAY['d double precision[]']
+            ELSE @extschema@._numbered('d# double precision', source.width) END;
 
     kernel.chunk_select := 'SELECT ' || @extschema@._commas(keys || ARRAY[
         format('pg_catalog.count(%s) AS rows_used', terms[1]),

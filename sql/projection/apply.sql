@@ -23,7 +23,8 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     columns CONSTANT @extschema@._column[] := @extschema@._columns(source.relation);
     inputs CONSTANT text[] := @extschema@._names(source.features);
-    kept CONSTANT text[] := CASE WHEN keep IS NULL THEN ARRAY(SELECT name FROM unnest(columns) WHERE name <> ALL (inputs))
+    kept CONSTANT text[] := CASE WHEN keep IS NULL
+        THEN ARRAY(SELECT name FROM unnest(columns) WHERE name <> ALL (inputs))
                                  ELSE @extschema@._names(@extschema@._pick(columns, keep, 'keep', source.name)) END;
 BEGIN
     IF kept && outputs THEN
@@ -41,7 +42,8 @@ DECLARE
     -- A row holds about 1,017 float8 values, and a table 1,600 columns.
     fits_a_row CONSTANT boolean := k + others <= 1000;
 BEGIN
-    PERFORM @extschema@._check_option(asked IN ('columns', 'array', 'vector'), 'layout', asked, 'columns, array or vector');
+    PERFORM @extschema@._check_option(asked IN ('columns', 'array', 'vector'), 'layout', asked,
+        'columns, array or vector');
     IF asked = 'columns' AND (k > 1000 OR k + others > 1600) THEN
         RAISE too_many_columns USING MESSAGE = format('%s score columns and %s others do not fit in a row', k, others),
             HINT = 'Use the layout array, or fewer components.';
@@ -63,7 +65,8 @@ BEGIN
     END IF;
     RETURN CASE layout
         WHEN 'columns' THEN @extschema@._each(
-            concat('CASE WHEN r.ok', CASE WHEN m.is_ragged THEN ' AND %4$s <= r.k' END, ' THEN %1$s END AS pc%4$s'), scores)
+            concat('CASE WHEN r.ok', CASE WHEN m.is_ragged THEN ' AND %4$s <= r.k' END, ' THEN %1$s END AS pc%4$s'),
+                scores)
         WHEN 'array' THEN ARRAY[@extschema@._array_sql(m, scores, 'r.k') || ' AS scores']
         ELSE ARRAY[format('(%s)::%s.vector%s AS scores', @extschema@._array_sql(m, scores, 'r.k'),
             @extschema@._extension_schema('vector'), CASE WHEN NOT m.is_ragged THEN format('(%s)', m.k) END)] END;
@@ -91,8 +94,10 @@ BEGIN
     IF asked.diagnostics THEN
         outputs := outputs || @extschema@._diagnostic_columns(m, p, limits_sql, fits[1]);
     END IF;
-    kept := @extschema@._kept_columns(source, kept, ARRAY(SELECT substring(o FROM '[a-z0-9_]+$') FROM unnest(outputs) AS o));
-    query := format('SELECT %s FROM %s', @extschema@._commas(@extschema@._each('r.c%4$s AS %1$I', kept) || outputs), p.from_sql);
+    kept := @extschema@._kept_columns(source, kept,
+        ARRAY(SELECT substring(o FROM '[a-z0-9_]+$') FROM unnest(outputs) AS o));
+    query := format('SELECT %s FROM %s', @extschema@._commas(@extschema@._each('r.c%4$s AS %1$I', kept) || outputs),
+        p.from_sql);
     settled := given || jsonb_build_object('keep', kept, 'layout', layout);
 END $$;
 
@@ -108,13 +113,15 @@ BEGIN
     IF as_view THEN
         PERFORM @extschema@._lock_model(name);
         PERFORM @extschema@._write_view(name, relation, caller_path, given,
-            'CREATE VIEW ' || @extschema@._claim_output(output, caller_path, relation, coalesce(replace, false)));
+            'CREATE VIEW ' || @extschema@._claim_model_output(name, output, caller_path, relation, replace));
         RETURN NULL;
     END IF;
     stored := @extschema@._read_model(name);
-    built := @extschema@._scores_query(stored.model, stored.fits, 'pg_catalog.unnest($1)', relation, caller_path, given);
-    RETURN @extschema@._write_table(@extschema@._claim_output(output, caller_path, relation, coalesce(replace, false)),
-        built.query, caller_path, stored.fits, CASE built.settled ->> 'layout' WHEN 'columns' THEN 'pc1' ELSE 'scores' END,
+    built := @extschema@._scores_query(stored.model, stored.fits, 'pg_catalog.unnest($1)', relation, caller_path,
+        given);
+    RETURN @extschema@._write_table(@extschema@._claim_model_output(name, output, caller_path, relation, replace),
+        built.query, caller_path, stored.fits, CASE built.settled ->> 'layout' WHEN 'columns' THEN 'pc1'
+            ELSE 'scores' END,
         relation);
 END $$;
 

@@ -53,7 +53,8 @@ BEGIN
         log_density := b * ln(odds) - (a + b) * ln(1 + odds) - log_beta;
         log_tail := CASE WHEN 1 / (1 + odds) < (a + 1) / (a + b + 2)
             THEN log_density - ln(a * @extschema@._beta_fraction(1 / (1 + odds), a, b))
-            ELSE ln(1 - exp(greatest(log_density, -700)) / (b * @extschema@._beta_fraction(odds / (1 + odds), b, a))) END;
+            ELSE ln(1 - exp(greatest(log_density, -700))
+                / (b * @extschema@._beta_fraction(odds / (1 + odds), b, a))) END;
         step := (log_tail - ln(alpha)) * exp(least(log_tail - log_density, 700));
         log_f := log_f + greatest(-2, least(2, step));
         EXIT WHEN abs(step) < 1e-7::float8;
@@ -86,7 +87,8 @@ BEGIN
     ELSIF largest_left > 0 THEN  -- a chi-squared variable with the same first three moments
         FOREACH eigenvalue IN ARRAY eigenvalues[n_components + 1:] LOOP
             eigenvalue := @extschema@._flush(@extschema@._over(eigenvalue, largest_left));
-            sums := ARRAY[sums[1] + eigenvalue, sums[2] + eigenvalue * eigenvalue, sums[3] + eigenvalue * eigenvalue * eigenvalue];
+            sums := ARRAY[sums[1] + eigenvalue, sums[2] + eigenvalue * eigenvalue,
+                sums[3] + eigenvalue * eigenvalue * eigenvalue];
         END LOOP;
         freedom := sums[2] ^ 3 / sums[3] ^ 2;
         error_limit := largest_left
@@ -100,14 +102,16 @@ CREATE OR REPLACE FUNCTION @extschema@._limits_sql(model @extschema@._models, n_
 RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM @extschema@._check_option(coalesce(alpha BETWEEN 1e-12 AND 0.5, false), 'alpha', alpha, 'from 1e-12 to 0.5');
+    PERFORM @extschema@._check_option(coalesce(alpha BETWEEN 1e-12 AND 0.5, false), 'alpha', alpha,
+        'from 1e-12 to 0.5');
     IF NOT (model.options -> 'center')::boolean THEN
         RAISE NOTICE 'is_outlier is NULL, because control limits need a model with center';
         RETURN 'NULL::double precision[]';
     END IF;
     RETURN format('@extschema@._control_limits(%s, %s, f.eigenvalues, least(f.n_components, %s), %s)',
         -- Fractional weights say nothing of how many rows there were.
-        'greatest(f.n, f.rows_used)', model.options -> 'ddof', @extschema@._literal(n_components), @extschema@._literal(alpha));
+        'greatest(f.n, f.rows_used)', model.options -> 'ddof', @extschema@._literal(n_components),
+            @extschema@._literal(alpha));
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._diagnostic_columns(
@@ -117,11 +121,13 @@ DECLARE
     error_sql CONSTANT text := @extschema@._sum_sql(@extschema@._each('%1$s * %1$s', p.residuals));
     -- A component with no variance adds nothing to T2.
     t2_sql CONSTANT text := @extschema@._sum_sql(@extschema@._each(
-        'coalesce(%1$s * %1$s, 0)', @extschema@._each(@extschema@._flush_sql('%s / nullif(%s, ''0'')'), p.scores, m.std_devs)));
+        'coalesce(%1$s * %1$s, 0)', @extschema@._each(@extschema@._flush_sql('%s / nullif(%s, ''0'')'), p.scores,
+            m.std_devs)));
     limits text[] := '{r.limits[1], r.limits[2]}';
 BEGIN
     IF m.join_sql = '' THEN
-        EXECUTE format('SELECT @extschema@._floats_sql(coalesce(%s, ARRAY[NULL, NULL]::float8[])) FROM (SELECT $1.*) f', limits_sql)
+        EXECUTE format('SELECT @extschema@._floats_sql(coalesce(%s, ARRAY[NULL, NULL]::float8[])) FROM (SELECT $1.*) f',
+            limits_sql)
         INTO limits USING fit;
     END IF;
     RETURN @extschema@._each('CASE WHEN r.ok THEN %s END AS %s',

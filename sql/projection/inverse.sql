@@ -1,12 +1,14 @@
 -- inverse: from scores back to the model's columns, in their original units.
 
 -- The column scores, or else as many of pc1, pc2, ... as there are, up to k.
-CREATE OR REPLACE FUNCTION @extschema@._scores_source(model @extschema@._models, relation oid, caller_path text, k integer)
+CREATE OR REPLACE FUNCTION @extschema@._scores_source(
+    model @extschema@._models, relation oid, caller_path text, k integer)
 RETURNS @extschema@._source
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     present CONSTANT text[] := @extschema@._names(@extschema@._columns(relation));
-    count CONSTANT integer := (SELECT coalesce(max(c), 0) FROM generate_series(1, k) AS c WHERE 'pc' || c = ANY (present));
+    count CONSTANT integer := (SELECT coalesce(max(c), 0) FROM generate_series(1, k) AS c WHERE 'pc'
+        || c = ANY (present));
     source @extschema@._source;
 BEGIN
     IF count = 0 AND 'scores' <> ALL (present) THEN
@@ -39,7 +41,8 @@ BEGIN
     END IF;
     level := @extschema@._input_sql(m, source, @extschema@._each('t.%I', kept), 'm.k', NULL);
     level := @extschema@._add_level(level, 's', @extschema@._each(
-            @extschema@._flush_sql(CASE WHEN (model.options -> 'whiten')::boolean THEN '%s * coalesce(%s, 0)' ELSE '%s' END),
+            @extschema@._flush_sql(CASE WHEN (model.options -> 'whiten')::boolean THEN '%s * coalesce(%s, 0)'
+                ELSE '%s' END),
             level.terms, ARRAY(SELECT replace(s, 'r.', 'm.') FROM unnest(m.std_devs) AS s)),
         m.as_arrays);
     level := @extschema@._multiplied(m, level, true);
@@ -51,8 +54,9 @@ BEGIN
         THEN ARRAY[format('%s AS %I', @extschema@._array_sql(m, outputs, 'r.width'), model.columns[1])]
         ELSE @extschema@._each('CASE WHEN r.ok THEN %s END AS %I', outputs, model.columns) END;
     RETURN @extschema@._write_table(
-        @extschema@._claim_output(output, caller_path, source.relation, coalesce(replace, false)),
-        format('SELECT %s FROM %s', @extschema@._commas(@extschema@._each('r.c%4$s AS %1$I', kept) || outputs), level.from_sql),
+        @extschema@._claim_model_output(name, output, caller_path, source.relation, replace),
+        format('SELECT %s FROM %s', @extschema@._commas(@extschema@._each('r.c%4$s AS %1$I', kept) || outputs),
+            level.from_sql),
         caller_path, stored.fits, model.columns[1], source.relation);
 END $$;
 

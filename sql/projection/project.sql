@@ -10,13 +10,15 @@ BEGIN
     SELECT f.mean[:], f.mean_residual[:], f.scale[:], f.components[:], f.eigenvalues[:f.n_components], f.n_components
     INTO fit.mean, fit.mean_residual, fit.scale, fit.components, fit.eigenvalues, fit.n_components
     FROM @extschema@._fits f
-    WHERE f.model = stored.model AND jsonb_hash(f.group_key) = jsonb_hash(key) AND f.group_key = key AND f.n_components > 0;
+    WHERE f.model = stored.model AND jsonb_hash(f.group_key) = jsonb_hash(key) AND f.group_key = key
+        AND f.n_components > 0;
     IF FOUND THEN
         RETURN fit;
     END IF;
     PERFORM @extschema@._check_option(
         CASE WHEN jsonb_typeof(key) = 'object'
-             THEN ARRAY(SELECT jsonb_object_keys(key) ORDER BY 1) = ARRAY(SELECT jsonb_array_elements_text(group_by) ORDER BY 1)
+             THEN ARRAY(SELECT jsonb_object_keys(key) ORDER BY 1)
+                 = ARRAY(SELECT jsonb_array_elements_text(group_by) ORDER BY 1)
              ELSE false END,
         'group_key', key, CASE WHEN group_by = '[]' THEN '{} for a model without groups'
                                ELSE format('an object with the keys %s', group_by) END);
@@ -39,7 +41,8 @@ BEGIN
     ELSIF array_ndims(x) <> 1 OR cardinality(x) <> cardinality(mean) THEN
         RAISE array_subscript_error USING HINT = 'Give the values in the order of the relation features.',
             MESSAGE = format('model "%s" needs %s, not %s', model.model,
-                @extschema@._counted(cardinality(mean), 'value'), coalesce(array_dims(x), '0'));
+                @extschema@._counted(cardinality(mean), 'value'),
+                CASE WHEN array_ndims(x) > 1 THEN array_dims(x) ELSE cardinality(x)::text END);
     ELSIF x && '{Infinity, -Infinity}' THEN
         PERFORM @extschema@._refuse_infinite_row(z, model.columns, model.is_array);
     END IF;
@@ -119,7 +122,8 @@ BEGIN
         @extschema@._over(s.t2, sum(s.t2) OVER ())
     FROM unnest(@extschema@._feature_names(stored.columns, stored.is_array, cardinality(z)),
                 x, fit.mean, fit.scale, residuals, t2_parts) AS u(name, given, mean, scale, residual, t2_part),
-        LATERAL (VALUES (@extschema@._times(u.residual, u.residual), @extschema@._times(u.t2_part, u.t2_part))) AS s(error, t2)
+        LATERAL (VALUES (@extschema@._times(u.residual, u.residual),
+            @extschema@._times(u.t2_part, u.t2_part))) AS s(error, t2)
     ORDER BY 4 DESC, 5 DESC;
 END $$;
 COMMENT ON FUNCTION @extschema@.explain_outlier(text, float8[], jsonb) IS

@@ -59,10 +59,13 @@ BEGIN
         m.means := @extschema@._floats_sql(fit.mean);
         m.centers := ARRAY(
             SELECT CASE WHEN is_centered THEN concat(' - ', mean,
-                CASE WHEN abs(residual) * 1e15 > std_dev THEN ' - ' || residual_sql END) ELSE '' END
+                CASE WHEN abs(residual) * 1e13 > std_dev THEN ' - ' || residual_sql END) ELSE '' END
             FROM unnest(m.means, fit.mean_residual, @extschema@._floats_sql(fit.mean_residual), fit.std_dev)
                 AS u(mean, residual, residual_sql, std_dev));
         m.scales := CASE WHEN is_scaled THEN @extschema@._floats_sql(fit.scale) END;
+        m.has_no_tiny := is_centered
+            AND (SELECT bool_and(abs(mean) > greatest(1e-100 * scale, 1e-100))
+                FROM unnest(fit.mean, fit.scale) AS u(mean, scale));
         m.components := fit.components[:m.k];
         m.std_devs := @extschema@._floats_sql(ARRAY(SELECT sqrt(e) FROM unnest(fit.eigenvalues[:m.k]) AS e));
         RETURN m;
@@ -76,7 +79,8 @@ BEGIN
             format('ARRAY(SELECT pg_catalog.sqrt(e) FROM pg_catalog.unnest(f.eigenvalues[:least(f.n_components, %s)]) e)
                     AS std_devs', m.k)] || extras, fits_sql || ' f')),
         @extschema@._same_group_sql(source, 'r', 'm'));
-    m.carried := '{width, k, components, std_devs}'::text[] || ARRAY(SELECT substring(e FROM '[a-z0-9_]+$') FROM unnest(extras) e);
+    m.carried := '{width, k, components, std_devs}'::text[]
+        || ARRAY(SELECT substring(e FROM '[a-z0-9_]+$') FROM unnest(extras) e);
     m.means := @extschema@._numbered('m.mean[#]', m.width);
     m.centers := @extschema@._numbered(
         CASE WHEN is_centered THEN ' - coalesce(m.mean[#], 0) - coalesce(m.mean_residual[#], 0)' ELSE '' END, m.width);
@@ -199,7 +203,8 @@ BEGIN
     passed := @extschema@._numbered('r.c#', cardinality(carried)) || @extschema@._each('m.%s', m.carried) || format(
         'CASE WHEN %s THEN false ELSE %s END AS ok',
         concat_ws(' OR ', CASE WHEN is_joined THEN 'm.k IS NULL' ELSE 'false' END, CASE WHEN source.is_array THEN
-            @extschema@._checked_array_sql(source, 'r.x', CASE WHEN is_joined THEN count_sql ELSE source.width::text END)
+            @extschema@._checked_array_sql(source, 'r.x', CASE WHEN is_joined THEN count_sql
+                ELSE source.width::text END)
             || ' IS NULL' END),
         @extschema@._complete_sql(source, terms, fills IS NOT NULL));
     RETURN ROW(from_sql, passed, terms)::@extschema@._level;
@@ -213,6 +218,7 @@ CREATE OR REPLACE FUNCTION @extschema@._project_sql(
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     fills CONSTANT text[] := CASE WHEN model.options ->> 'missing' = 'mean' THEN m.means END;
+    deviation CONSTANT text := CASE WHEN m.scales IS NULL THEN '(%s%s)' ELSE '(%s%s) / %s' END;
     level @extschema@._level;
     p @extschema@._projection;
 BEGIN
@@ -222,7 +228,7 @@ BEGIN
     END IF;
     level := @extschema@._input_sql(m, source, carried, 'm.width', fills);
     level := @extschema@._add_level(level, 'z', @extschema@._each(
-            @extschema@._flush_sql(CASE WHEN m.scales IS NULL THEN '%s%s' ELSE '(%s%s) / %s' END),
+            CASE WHEN m.has_no_tiny THEN deviation ELSE @extschema@._flush_sql(deviation) END,
             level.terms, m.centers, m.scales),
         m.as_arrays);
     p.standardized := level.terms;

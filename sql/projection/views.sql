@@ -26,14 +26,16 @@ BEGIN
     RETURN QUERY
     SELECT r.ev_class::regclass, (
             SELECT used.refobjid FROM pg_depend used JOIN pg_class c ON c.oid = used.refobjid
-            WHERE used.classid = r.tableoid AND used.objid = r.oid AND used.refclassid = c.tableoid AND c.oid <> r.ev_class
+            WHERE used.classid = r.tableoid AND used.objid = r.oid AND used.refclassid = c.tableoid
+                AND c.oid <> r.ev_class
             ORDER BY c.reltype = pg_typeof(NULL::@extschema@._fits) LIMIT 1),
         marked.recipe
     FROM pg_proc f
     JOIN pg_depend d ON d.refclassid = f.tableoid AND d.refobjid = f.oid
     JOIN pg_rewrite r ON d.classid = r.tableoid AND d.objid = r.oid,
         LATERAL (SELECT convert_from(decode(substring(
-            pg_get_viewdef(r.ev_class) FROM '_made_by_apply"?[(]''([0-9a-f]+)''[^'']*$'), 'hex'), 'UTF8')::jsonb) AS marked(recipe)
+            pg_get_viewdef(r.ev_class) FROM '_made_by_apply"?[(]''([0-9a-f]+)''[^'']*$'), 'hex'),
+                'UTF8')::jsonb) AS marked(recipe)
     WHERE f.proname = '_made_by_apply' AND f.pronamespace = @extschema@._schema() AND marked.recipe ->> 'model' = name
     ORDER BY r.ev_class;
 END $$;
@@ -49,8 +51,11 @@ BEGIN
                 'CREATE OR REPLACE VIEW %s %s', v.view,
                 (SELECT 'WITH (' || array_to_string(reloptions, ', ') || ')' FROM pg_class WHERE oid = v.view)));
         EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception OR feature_not_supported THEN
-            RAISE dependent_objects_still_exist USING HINT = 'Drop the view first, and apply again afterwards.',
-                MESSAGE = format('cannot change model "%s", because view %s could not follow: %s', name, v.view, SQLERRM);
+            RAISE dependent_objects_still_exist USING
+                HINT = format('Its owner, %s, can drop the view, and apply again afterwards.',
+                              (SELECT relowner::regrole FROM pg_class WHERE oid = v.view)),
+                MESSAGE = format('cannot change model "%s", because view %s could not follow: %s', name, v.view,
+                    SQLERRM);
         END;
     END LOOP;
 END $$;

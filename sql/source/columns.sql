@@ -60,7 +60,8 @@ BEGIN
         c.key_type := CASE WHEN base IN ('json'::regtype, 'jsonb'::regtype) THEN 'pg_catalog.jsonb'
                            WHEN base IN ('bpchar'::regtype, 'varchar'::regtype, 'text'::regtype) THEN 'pg_catalog.text'
                            ELSE @extschema@._type_name(base) END;
-        c.key_sql := CASE c.key_type WHEN 'pg_catalog.jsonb' THEN format('nullif(%s::pg_catalog.jsonb, ''null'')', reference)
+        c.key_sql := CASE c.key_type WHEN 'pg_catalog.jsonb'
+            THEN format('nullif(%s::pg_catalog.jsonb, ''null'')', reference)
                                      ELSE format('%s::%s', reference, c.key_type) END;
         IF attribute.attcollation <> 0 AND attribute.attcollation <> '"default"'::regcollation THEN
             c.key_type := c.key_type || ' COLLATE ' || attribute.attcollation::regcollation;

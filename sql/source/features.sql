@@ -16,7 +16,8 @@ DECLARE
 BEGIN
     IF chosen = '{}' THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('%s has no numeric columns to use as features%s', relation_name, ': left out ' || left_out),
+            MESSAGE = format('%s has no numeric columns to use as features%s', relation_name, ': left out '
+                || left_out),
             HINT = 'Name keys or booleans in features. Cast numbers stored as text in a view: column::float8.';
     ELSIF cardinality(arrays) > 0 AND cardinality(chosen) > 1 THEN
         RAISE invalid_parameter_value USING HINT = 'Name the ones to use in features.', MESSAGE = format(
@@ -39,8 +40,11 @@ BEGIN
     IF FOUND THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('column "%s" of %s is %s, not a number', c.name, relation_name, c.type),
-            HINT = CASE c.kind WHEN 'other' THEN format('Cast it in a view, as %I::float8, or leave it out.', c.name)
-                               ELSE 'An array can be used only as the one feature column.' END;
+            HINT = CASE WHEN c.kind <> 'other' THEN 'An array can be used only as the one feature column.'
+                        ELSE format('Turn it into a number in a view%s, or leave it out.', CASE
+                            WHEN c.key_type LIKE 'pg_catalog.text%' THEN format(', as %I::float8', c.name)
+                            WHEN c.type ~ '^(date|time|interval)' THEN format(', as extract(epoch FROM %I)', c.name)
+                        END) END;
     END IF;
 END $$;
 

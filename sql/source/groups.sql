@@ -17,7 +17,7 @@ CREATE OR REPLACE FUNCTION @extschema@._stable_json(value anyelement) RETURNS js
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3
 SET TimeZone = 'UTC' SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET bytea_output = 'hex' AS $$
 BEGIN
-    RETURN to_jsonb(value);
+    RETURN CASE WHEN pg_typeof(value) = 'bpchar'::regtype THEN to_jsonb(value::text) ELSE to_jsonb(value) END;
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._group_key_sql(source @extschema@._source, alias text) RETURNS text

@@ -63,7 +63,8 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     weight CONSTANT text := CASE WHEN (source.weight).name IS NOT NULL THEN 'r.w' END;
 BEGIN
-    RETURN CASE WHEN NOT source.is_array THEN 'ARRAY[' || @extschema@._commas(@extschema@._terms(source) || weight) || ']'
+    RETURN CASE WHEN NOT source.is_array THEN 'ARRAY[' || @extschema@._commas(@extschema@._terms(source) || weight)
+        || ']'
                 WHEN weight IS NULL THEN 'r.x'
                 ELSE 'pg_catalog.array_append(r.x::double precision[], r.w)' END;
 END $$;

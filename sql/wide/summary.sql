@@ -18,7 +18,8 @@ BEGIN
     IF culprit IS NOT NULL THEN
         RAISE numeric_value_out_of_range USING HINT = 'Rescale it in a view, to between 1e-150 and 1e150.',
             MESSAGE = format('the values of column "%s" are too %s to square',
-                (@extschema@._source_features(source))[culprit], CASE WHEN squares[culprit] > 1 THEN 'large' ELSE 'small' END);
+                (@extschema@._source_features(source))[culprit], CASE WHEN squares[culprit] > 1 THEN 'large'
+                    ELSE 'small' END);
     END IF;
     -- _settled would look for the squares in a triangle, which has no place for a feature past 46,340.
     m.shift := ARRAY(SELECT @extschema@._rounding_of_sum(a, b) FROM unnest(m.anchor, m.shift) AS f(a, b));
