@@ -54,6 +54,25 @@ def test_an_interrupted_run_keeps_its_batches_and_resumes(lab, model, interface)
     assert fill(lab, interface) == 0
 
 
+@every_interface
+def test_a_model_of_another_width_destroys_nothing(lab, interface):
+    lab.table("three", X, as_array=True)
+    lab.db.fit("m", "three", n_components=2)
+    lab.run("CREATE TABLE t AS SELECT 1 AS id, '{1, 2, 3, 4}'::float8[] AS x, '{7, 7}'::float8[] AS s")
+    for options in ({"overwrite": True}, {"column": "new"}):
+        with pytest.raises(ERRORS, match="expected arrays of length 3, found one of length 4"):
+            fill(lab, interface, trigger=True, **options)
+    assert lab.rows("TABLE t") == [(1, [1, 2, 3, 4], [7, 7])]
+    assert lab.rows("SELECT * FROM madpca.filled_columns()") == []
+
+
+def test_a_batch_never_reads_other_columns_than_the_trigger(lab, model):
+    fill(lab, trigger=True)
+    lab.run("ALTER TABLE t RENAME x1 TO old; ALTER TABLE t ADD x1 float8 DEFAULT 0")
+    with pytest.raises(ERRORS, match='reads "old", "x2", "x3", but the model reads "x1"'):
+        fill(lab)
+
+
 def test_inside_a_transaction_nothing_is_committed(lab, model):
     for run in (lambda: fill(lab, batch_rows=None), lambda: model.apply_in_place("t", "s", batch_rows=100)):
         with lab.connection.transaction(force_rollback=True):

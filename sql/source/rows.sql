@@ -7,9 +7,9 @@ BEGIN
         RAISE array_subscript_error USING HINT = 'Flatten it in a view: ARRAY(SELECT unnest(column)).',
             MESSAGE = format('column "%s" holds an array of %s dimensions, not 1', column_name, array_ndims(x));
     END IF;
-    RAISE array_subscript_error USING HINT = 'Every array must have the same length.', MESSAGE = format(
-        'column "%s" is ragged: expected arrays of length %s, found one of length %s',
-        column_name, width, cardinality(x));
+    RAISE array_subscript_error USING HINT = 'All arrays need the same length; with a model, its own.',
+        MESSAGE = format('column "%s" is ragged: expected arrays of length %s, found one of length %s',
+            column_name, width, cardinality(x));
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._refuse_weight(weight float8, column_name text) RETURNS float8

@@ -51,6 +51,21 @@ BEGIN
     END IF;
 END $$;
 
+-- Raises what the batches would, for an array of another length or an infinity, before anything is committed.
+CREATE OR REPLACE FUNCTION @extschema@._check_inputs(name text, source @extschema@._source) RETURNS void
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored CONSTANT record := @extschema@._read_model(name);
+    m CONSTANT @extschema@._model_sql := @extschema@._model_sql_for(
+        stored.model, stored.fits, 'pg_catalog.unnest($1)', source, NULL, 0);
+    level @extschema@._level;
+BEGIN
+    source.width := m.width;
+    level := @extschema@._input_sql(m, source, '{}', 'm.width', NULL);
+    PERFORM @extschema@._execute(source.caller_path, format('SELECT pg_catalog.count(r.ok) FROM (SELECT %s FROM %s) r',
+        @extschema@._commas(level.passed), level.from_sql), stored.fits);
+END $$;
+
 -- Makes the column ready and links it to the model. Returns the table.
 CREATE OR REPLACE FUNCTION @extschema@._start_filling(
     name text, source_name text, output text, caller_path text, layout text, with_trigger boolean, overwrite boolean,
@@ -77,6 +92,12 @@ BEGIN
     link_id := link.id;
     had_trigger := EXISTS (SELECT FROM @extschema@._triggers() t
         WHERE t.id = link_id AND (t.relation = source.relation OR link.is_inherited));
+    IF had_trigger AND link.model = name THEN
+        PERFORM @extschema@._check_trigger_inputs(source, link_id);
+    END IF;
+    IF overwrite OR source.is_array AND link.model IS DISTINCT FROM name THEN
+        PERFORM @extschema@._check_inputs(name, source);
+    END IF;
 
     IF overwrite THEN  -- all at once, so that old and new scores are never seen side by side
         PERFORM @extschema@._execute(caller_path,

@@ -90,3 +90,24 @@ BEGIN
             EXECUTE FUNCTION @extschema@._keep_current(%L)',
         'zz_madpca_' || link_id, @extschema@._commas(@extschema@._each('%I', inputs)), source.name, link_id);
 END $$;
+
+-- A trigger follows a renamed input, while a batch finds its inputs by name. They must not read different columns.
+CREATE OR REPLACE FUNCTION @extschema@._check_trigger_inputs(source @extschema@._source, link_id text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    by_name CONSTANT text[] := @extschema@._names(source.features || source.groups);
+    by_trigger CONSTANT text[] := ARRAY(
+        SELECT a.attname::text COLLATE "default"
+        FROM pg_trigger t, unnest(t.tgattr::int2[]) WITH ORDINALITY AS input(attnum, i), pg_attribute a
+        WHERE t.tgrelid = source.relation AND t.tgfoid = @extschema@._function('_keep_current')
+          AND encode(btrim(t.tgargs, decode('00', 'hex')), 'escape') = link_id
+          AND a.attrelid = t.tgrelid AND a.attnum = input.attnum
+        ORDER BY input.i);
+BEGIN
+    IF by_trigger <> by_name AND by_trigger <> '{}' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the trigger on %s reads %s, but the model reads %s',
+                source.name, @extschema@._list(by_trigger), @extschema@._list(by_name)),
+            HINT = 'Call release_column, then fill the column again with overwrite.';
+    END IF;
+END $$;
