@@ -103,7 +103,7 @@ def test_bad_rows_are_named_and_leave_nothing_behind(lab, way):
             lab.run(f"UPDATE t SET {change}")
             with pytest.raises(ERRORS, match=message):
                 fit(lab, way)
-    with pytest.raises(ERRORS, match="no rows in the sample"):
+    with pytest.raises(ERRORS, match="no rows in a sample"):
         fit(lab, way, sample=1e-9, seed=1)
     with pytest.raises(ERRORS, match="allow at most 20"):
         fit(lab, way, n_components=21)

@@ -113,15 +113,19 @@ BEGIN
     RETURN plan;
 END $$;
 
--- A plan for the moments.
-CREATE OR REPLACE FUNCTION @extschema@._make_plan(source_name text, caller_path text, given jsonb)
-RETURNS @extschema@._plan
+-- Decides how, and where, a surveyed source's moments are computed.
+CREATE OR REPLACE FUNCTION @extschema@._plan_moments(plan @extschema@._plan) RETURNS @extschema@._plan
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    plan CONSTANT @extschema@._plan := @extschema@._survey(source_name, caller_path, given);
 BEGIN
     PERFORM @extschema@._check_memory(plan);
     RETURN @extschema@._with_engine(@extschema@._choose_method(plan));
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._make_plan(source_name text, caller_path text, given jsonb)
+RETURNS @extschema@._plan
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN @extschema@._plan_moments(@extschema@._survey(source_name, caller_path, given));
 END $$;
 
 -- One plan per array length, each with the means that fill its gaps.

@@ -151,9 +151,8 @@ BEGIN
     IF options.solver <> 'covariance' THEN
         RETURN @extschema@._with_wide_method(plan);
     END IF;
-    PERFORM @extschema@._check_memory(plan);
     PERFORM @extschema@._check_solvable((plan).source.width, options, solved_in_server);
-    RETURN @extschema@._choose_method(plan);
+    RETURN @extschema@._plan_moments(plan);
 END $$;
 
 -- A wide solver's whole work, in the server.
