@@ -19,10 +19,14 @@ Parts = dict[str, kernel.Moments]  # by the JSON text of the group's key
 _MOST_CONNECTIONS = 4
 _SECONDS_WORTH_A_CONNECTION = 0.05
 _CHUNKS_PER_BATCH = 32
+# JIT would only add its time and memory to the scan.
+_PLANNER_SETTINGS = (
+    "SELECT pg_catalog.set_config('jit', '{}', true), pg_catalog.set_config('enable_tidscan', '{}', true)"
+)
 # A lock that cannot be had at once means that someone waits for the main connection, which waits for us.
 _JOIN_SNAPSHOT = (
     "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {};"
-    " SET LOCAL jit = off; SET LOCAL lock_timeout = '5s'"
+    f" {_PLANNER_SETTINGS.format('off', 'on')}; SET LOCAL lock_timeout = '5s'"
 )
 
 
@@ -68,6 +72,10 @@ class ClientScan:
         scans = (
             "SELECT c.query, c.rows_cursor::pg_catalog.text FROM @._scans($1) AS s, @._client_scan(s) AS c"
         )
+        callers = session.row(
+            "SELECT pg_catalog.current_setting('jit'), pg_catalog.current_setting('enable_tidscan')"
+        )
+        session.run(_PLANNER_SETTINGS.format("off", "on"))
         for query, rows_cursor in session.rows(scans, self._plan):
             if rows_cursor:
                 parts.append(self._from_cursor(query, rows_cursor))
@@ -75,6 +83,7 @@ class ClientScan:
                 parts += self._from_connections(query, connections)
             else:
                 parts.append(self._from_stripe(session.connection, query, 0, 1))
+        session.run(_PLANNER_SETTINGS.format(*callers))  # after an error, the rollback does this
         return parts
 
     def _fold(self, parts: Parts, connection: Connection, query: str, *parameters: int) -> bool:

@@ -66,7 +66,7 @@ END $$;
 CREATE OR REPLACE FUNCTION @extschema@._page_chunks_sql(kernel @extschema@._kernel, series_sql text) RETURNS text
 LANGUAGE sql STABLE
 RETURN format('(SELECT c.* FROM pg_catalog.generate_series(%s) AS chunk(page),
-    LATERAL (%s FROM %s r %s) c)', series_sql, (kernel).chunk_select, (kernel).rows_sql, (kernel).group_by);
+    LATERAL (%s FROM %s r %s OFFSET 0) c)', series_sql, (kernel).chunk_select, (kernel).rows_sql, (kernel).group_by);
 
 -- Not pinned, because the cursor runs the user's view.
 CREATE OR REPLACE FUNCTION @extschema@._fetch(statement text) RETURNS SETOF record
@@ -96,7 +96,7 @@ LANGUAGE sql STABLE
 -- Mentioning the chunk's number makes the function run again for each one.
 RETURN format('(SELECT c.* FROM pg_catalog.generate_series($1::bigint, $2::bigint) AS chunk(number),
     LATERAL (%s FROM @extschema@._fetch(CASE WHEN chunk.number > 0 THEN %L END) AS r(%s) %s
-             HAVING pg_catalog.count(*) > 0) c)',
+             HAVING pg_catalog.count(*) > 0 OFFSET 0) c)',
     (kernel).chunk_select, format('FETCH %s FROM %I', @extschema@._chunk_rows(plan), rows_cursor::text),
     @extschema@._commas(ARRAY(SELECT format('k%s %s', ordinality, key_type)
                               FROM unnest((plan).source.groups) WITH ORDINALITY) || (kernel).row_types),

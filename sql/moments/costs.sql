@@ -30,6 +30,9 @@ RETURN (plan).rows * @extschema@._row_seconds(
              -- Where blocks cannot run it then costs more than aggregates, so auto passes it over.
              ELSE replace(coalesce(@extschema@._block_product(plan), 'aggregates'), 'cube', 'blocks') END,
         (plan).source.width, (plan).source.tid_sql IS NOT NULL)
+    -- PostgreSQL turns numeric into float8 by way of text.
+    + (plan).rows * 7e-8 * (plan).source.width / cardinality((plan).source.features)
+        * (SELECT count(*) FROM unnest((plan).source.features) WHERE type ~ '^(numeric|money)')
     + (plan).group_count * @extschema@._group_seconds(method, (plan).source.width);
 
 -- The processes worth using. A new one takes a few milliseconds to start, or 70 with NumPy.

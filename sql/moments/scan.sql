@@ -32,7 +32,7 @@ DECLARE
     kernel CONSTANT @extschema@._kernel := @extschema@._kernel_of(
         @extschema@._for_one_chunk(plan, chunk_pages), anchors);
     -- Enough stripes to even out the workers and to show progress, but each must be worth its merge.
-    stripe_seconds CONSTANT float8 := CASE plan.method WHEN 'numpy' THEN 0.008 ELSE 0.03 END
+    stripe_seconds CONSTANT float8 := CASE plan.method WHEN 'numpy' THEN 0.008 ELSE 0.06 END
         + 4 * plan.group_count * @extschema@._group_seconds(plan.method, (plan).source.width);
     stripes CONSTANT integer := least(chunks, 100, greatest(plan.workers, plan.seconds / stripe_seconds));
     calls CONSTANT text[] := ARRAY(

@@ -64,8 +64,9 @@ BEGIN
                 AS u(mean, residual, residual_sql, std_dev));
         m.scales := CASE WHEN is_scaled THEN @extschema@._floats_sql(fit.scale) END;
         m.has_no_tiny := is_centered
-            AND (SELECT bool_and(abs(mean) > greatest(1e-100 * scale, 1e-100))
-                FROM unnest(fit.mean, fit.scale) AS u(mean, scale));
+            AND (SELECT bool_and(abs(mean) > 1e-25 * greatest(scale, 1) AND std_dev > 1e-25 * greatest(scale, 1))
+                 FROM unnest(fit.mean, fit.scale, fit.std_dev) AS u(mean, scale, std_dev))
+            AND NOT EXISTS (SELECT FROM unnest(fit.components) AS loading WHERE loading <> 0 AND abs(loading) < 1e-25);
         m.components := fit.components[:m.k];
         m.std_devs := @extschema@._floats_sql(ARRAY(SELECT sqrt(e) FROM unnest(fit.eigenvalues[:m.k]) AS e));
         RETURN m;
@@ -239,8 +240,9 @@ BEGIN
     p.scores := level.terms;
     IF with_residuals THEN
         level := @extschema@._multiplied(m, level, true);
-        level := @extschema@._add_level(
-            level, 'e', @extschema@._each(@extschema@._flush_sql('%s - %s'), p.standardized, level.terms), m.as_arrays);
+        level := @extschema@._add_level(level, 'e', @extschema@._each(
+                CASE WHEN m.has_no_tiny THEN '%s - %s' ELSE @extschema@._flush_sql('%s - %s') END,
+                p.standardized, level.terms), m.as_arrays);
         p.residuals := level.terms;
     END IF;
     p.from_sql := level.from_sql;

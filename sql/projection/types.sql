@@ -12,7 +12,7 @@ CREATE TYPE @extschema@._model_sql AS (
     means       text[],
     centers     text[],      -- each subtracts its center, as in x || centers[j]
     scales      text[],
-    has_no_tiny boolean,     -- each deviation is zero or large enough to multiply
+    has_no_tiny boolean,     -- no product of deviations and loadings can underflow
     components  float8[],    -- NULL with a join
     std_devs    text[],      -- of the components
     is_looped   boolean,     -- too many products to spell out
