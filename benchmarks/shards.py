@@ -117,7 +117,9 @@ def _can_start_foreign_servers() -> bool:
     try:
         with temporary_server() as server, psycopg.connect(server.dsn) as connection:
             return (
-                connection.execute("SELECT FROM pg_available_extensions WHERE name = 'postgres_fdw'").rowcount
+                connection.execute(
+                    "SELECT 1 FROM pg_available_extensions WHERE name = 'postgres_fdw'"
+                ).rowcount
                 == 1
             )
     except madpca.Error:

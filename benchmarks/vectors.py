@@ -67,7 +67,7 @@ def compare_apply(bench: Bench, home: str, table: str, model: madpca.Model, titl
 
     contenders = {"apply": partial(model.apply, table, "reduced", replace=True), "fetch, NumPy, COPY": export}
     seconds = bench.compare(f"apply, {title}", contenders)
-    ratio("apply's time over the export", seconds["apply"] / seconds["fetch, NumPy, COPY"], "at most 1.5")
+    ratio("apply's speed over the export", seconds["fetch, NumPy, COPY"] / seconds["apply"], "at least 1.5")
 
 
 def time_project(bench: Bench, home: str, table: str, title: str) -> None:
@@ -90,13 +90,13 @@ def time_project(bench: Bench, home: str, table: str, title: str) -> None:
 
 
 def run(bench: Bench) -> None:
-    if not bench.sql("SELECT FROM pg_available_extensions WHERE name = 'vector'"):
+    if not bench.sql("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"):
         return
     bench.sql(f"CREATE EXTENSION IF NOT EXISTS vector SCHEMA {SCHEMA}")
     bench.db.install()
-    home = bench.sql("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'")[0][
-        0
-    ]
+    ((home,),) = bench.sql(
+        "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'"
+    )
     for rows, width, k in SHAPES:
         table, title = _table(bench, home, rows, width), f"{label(rows, width)} to {k}"
         compare_fit(bench, table, width, k, title)

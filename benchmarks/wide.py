@@ -44,14 +44,14 @@ def compare_embeddings(bench: Bench, rows: int, width: int, k: int) -> None:
     contenders = {method: bench.fit(table, method=method, n_components=k) for method in methods}
     if "numpy" in methods:
         contenders["numpy, from SQL"] = in_sql(bench, table, k)
-    # Its randomized solver is no peer: on this spectrum its last eigenvalues are several percent off.
+    # Its exact solver, because its randomized one gives no bound on the error.
     contenders["fetch + scikit-learn"] = partial(export, bench, table, width, k, "covariance_eigh")
     seconds = bench.compare(f"fit, {label(rows, width)} to {k}", contenders)
     for method in methods:
         ratio(
-            f"{method}'s time over the export",
-            seconds[method] / seconds["fetch + scikit-learn"],
-            "at most 1.5",
+            f"{method}'s speed over the export",
+            seconds["fetch + scikit-learn"] / seconds[method],
+            "at least 1.5",
         )
 
 
@@ -75,7 +75,7 @@ def compare_sparse(bench: Bench) -> None:
 
 def run(bench: Bench) -> None:
     compare_gram(bench)
-    if not bench.sql("SELECT FROM pg_available_extensions WHERE name = 'vector'"):
+    if not bench.sql("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"):
         print("\nThe other wide benchmarks need pgvector.")
         return
     bench.sql("CREATE EXTENSION IF NOT EXISTS vector")
