@@ -23,7 +23,12 @@ bars = [
     if not way.startswith("auto")
 ]
 base = altair.Chart(altair.Data(values=bars), width=190).encode(
-    altair.X("seconds:Q", scale=altair.Scale(type="log", domain=[0.05, 50]), title="seconds (log scale)"),
+    altair.X(
+        "seconds:Q",
+        scale=altair.Scale(type="log", domain=[0.05, 50]),
+        title="seconds (log scale)",
+        axis=altair.Axis(values=[0.1, 1, 10]),
+    ),
     altair.Y(
         "way:N",
         sort=altair.EncodingSortField("seconds", op="min"),
