@@ -59,6 +59,16 @@ def test_iris_as_r_has_it(lab, way):
     assert_allclose(deviations, [1.7083611, 0.9560494, 0.3830886, 0.1439265], atol=5e-8)
 
 
+def test_iris_loadings_as_prince_has_them(lab, way):
+    """The figures of prince 0.23, whose second component has the other sign."""
+    lab.table("t", load_iris().data)
+    loadings = lab.fit(way, "t", scale=True, n_components=2).loadings()
+    correlations = [0.8901688, -0.4601427, 0.9915552, 0.964979, 0.3608299, 0.8827163, 0.0234152, 0.0639998]
+    contributions = [0.2715097, 0.072548, 0.3368794, 0.3190629, 0.1424441, 0.8524749, 0.0005998, 0.0044812]
+    assert_allclose([row["correlation"] for row in loadings], correlations, atol=1e-7)
+    assert_allclose([row["contribution"] for row in loadings], contributions, atol=1e-7)
+
+
 def test_penguins(lab, way):
     load_penguins(lab.connection)
     measurements = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
