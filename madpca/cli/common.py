@@ -9,7 +9,7 @@ from cyclopts import Parameter
 if TYPE_CHECKING:
     from madpca import Database, Rows
 
-Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+Names = Annotated[list[str] | None, Parameter(consume_multiple=True, json_list=False)]
 Method = Literal["auto", "aggregates", "blocks", "numpy", "client"]
 
 
