@@ -109,7 +109,8 @@ BEGIN
             || ' AS products']);
     kernel.group_by := @extschema@._group_by_sql(source);
     kernel.range_select := format(
-        '@extschema@._merge(@extschema@._moments_from_sums(%s, %s, c.rows_used, c.dropped, %s, %s, c.sums, c.products))',
+        '@extschema@._merge(@extschema@._moments_from_sums(
+            %s, %s, c.rows_used, c.dropped, %s, %s, c.sums, c.products))',
         @extschema@._group_key_sql(source, 'c'), CASE WHEN weighted THEN 'c.n' ELSE 'c.rows_used' END,
         CASE WHEN by_chunk.join_sql = '' THEN @extschema@._literal(anchors[1].center) ELSE 'g.center' END,
         CASE WHEN by_chunk.join_sql = '' THEN @extschema@._literal(anchors[1].unit) ELSE 'g.unit' END);
