@@ -21,6 +21,7 @@ from madpca.results import Moments, Rows
 from madpca.session import Session, open_session
 from madpca.sources import as_relation
 from madpca.text import printable
+from madpca.versions import Need, check_version
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -73,10 +74,12 @@ class Database:
             yield session
 
     @contextmanager
-    def _session(self, description: str, *, to_delete: bool = False) -> Iterator[Session]:
+    def _session(
+        self, description: str, *, to_delete: bool = False, need: Need = "reading"
+    ) -> Iterator[Session]:
         with self._bare_session(description) as session:
             session.find_schema(self._named_schema, to_delete=to_delete)
-            session.check_version()
+            check_version(session, need)
             yield session
 
     def _select(self, query: str, *parameters: object) -> Rows:
@@ -118,7 +121,10 @@ class Database:
     def moments(self, source: Source, **options: Unpack[MomentsOptions]) -> list[Moments]:
         """Means, standard deviations, covariance and correlation: one item per group. Writes nothing."""
         check_names(options, MomentsOptions)
-        with self._session("Reading the moments") as session, as_relation(session, source) as relation:
+        with (
+            self._session("Reading the moments", need="fitting") as session,
+            as_relation(session, source) as relation,
+        ):
             return training.moments(session, relation, options)
 
     def fit(
@@ -139,7 +145,7 @@ class Database:
         """
         check_names(options, FitOptions)
         with (
-            self._session(f"Fitting {model or 'a model'}", to_delete=replace) as session,
+            self._session(f"Fitting {model or 'a model'}", to_delete=replace, need="fitting") as session,
             as_relation(session, source) as relation,
         ):
             return Model(self, training.fit(session, model, relation, options, replace, in_memory_threshold))

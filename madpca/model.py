@@ -135,7 +135,7 @@ class Model(Fitted):
         """Merge new rows into the model, in the database and in this object, which it returns."""
         check_names(options, ScanOptions)
         with (
-            self.database._session(f"Updating {self.name}") as session,
+            self.database._session(f"Updating {self.name}", need="fitting") as session,
             as_relation(session, source) as relation,
         ):
             fits = training.update(session, self._stored_name, relation, options)
@@ -147,7 +147,7 @@ class Model(Fitted):
     ) -> Model:
         """Another model from the stored moments, with no scan. Options not given stay as they were."""
         check_names(options, ComponentOptions)
-        with self.database._session(f"Refitting {self.name}", to_delete=replace) as session:
+        with self.database._session(f"Refitting {self.name}", to_delete=replace, need="fitting") as session:
             return Model(
                 self.database, training.refit(session, self._stored_name, new_model, options, replace)
             )

@@ -123,15 +123,6 @@ class Session:
             )
         self.schema = named or found[0]
 
-    def check_version(self) -> None:
-        checksum, version = self.row("SELECT @._checksum(), @.version()")
-        if checksum != script.checksum():
-            raise InstallationError(
-                f'schema "{self.schema}" has another build of madpca ({version})'
-                f" than this client ({script.VERSION})",
-                'Run "madpca install" with the newer of the two; it keeps the models.',
-            )
-
 
 @contextmanager
 def open_session(link: Link, on_notice: Callable[[str], None], progress: Progress) -> Iterator[Session]:

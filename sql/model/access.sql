@@ -10,6 +10,7 @@ BEGIN
     END IF;
     EXECUTE format('GRANT SELECT ON @extschema@.models, @extschema@.variance, @extschema@.loadings,
         @extschema@.features, %s TO %I', tables, role);
+    EXECUTE format('GRANT UPDATE (last_filled_at) ON @extschema@._models TO %I', role);
     IF write THEN
         EXECUTE format('GRANT INSERT, DELETE ON %s TO %I', tables, role);
     ELSIF role <> (SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = @extschema@._models_table()) THEN

@@ -26,7 +26,9 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ROW(
         ROW(name, (plan).source.name, @extschema@._names((plan).source.features), (plan).source.is_array,
-            @extschema@._model_options(plan.options), plan.method, solver, now(), now())::@extschema@._models,
+            @extschema@._model_options(plan.options), plan.method, solver, now(), now(),
+            ARRAY(SELECT type FROM unnest((plan).source.features)), @extschema@._key_types((plan).source.groups),
+            NULL, NULL)::@extschema@._models,
         moments, replace)::@extschema@._job;
 END $$;
 

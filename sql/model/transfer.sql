@@ -9,7 +9,8 @@ DECLARE
     settings CONSTANT text := jsonb_build_array(
         model.columns, model.is_array, @extschema@._model_options(@extschema@._read_options(model.options)));
 BEGIN
-    RETURN jsonb_build_object('format', 'madpca model', 'version', 1, 'model', to_jsonb(model), 'groups', groups,
+    RETURN jsonb_build_object('format', 'madpca model', 'version', 1,
+        'model', to_jsonb(model) - '{digest, last_filled_at}'::text[], 'groups', groups,
         'sha256', encode(sha256(convert_to(settings || numbers, 'UTF8')), 'hex'));
 END $$;
 
@@ -46,7 +47,9 @@ BEGIN
         damage := CASE
             WHEN coalesce(@extschema@._document(imported, fits) -> 'sha256' <> document -> 'sha256', true)
                 THEN 'its values do not match its sha256'
-            WHEN NOT imported IS NOT NULL THEN 'a field of the model is missing'
+            WHEN num_nulls(imported.model, imported.source, imported.columns, imported.is_array, imported.options,
+                    imported.method, imported.solver, imported.created_at, imported.updated_at) > 0
+                THEN 'a field of the model is missing'
             WHEN (SELECT count(DISTINCT group_key) FROM unnest(fits) WHERE jsonb_typeof(group_key) = 'object')
                 <> cardinality(fits) THEN 'a group key is missing or repeated' END;
     EXCEPTION WHEN data_exception THEN

@@ -33,6 +33,7 @@ BEGIN
         reference := format('t.%I', c.name);
         base := CASE attribute.typtype WHEN 'd' THEN @extschema@._base_type(attribute.atttypid)
                                        ELSE attribute.atttypid END;
+        c.base_type := base;
         c.value_type := 'double precision';
         IF base = ANY (numbers) OR base = 'boolean'::regtype THEN
             c.kind := CASE WHEN base = 'boolean'::regtype THEN 'boolean' ELSE 'number' END;
@@ -64,6 +65,7 @@ BEGIN
             THEN format('nullif(%s::pg_catalog.jsonb, ''null'')', reference)
                                      ELSE format('%s::%s', reference, c.key_type) END;
         IF attribute.attcollation <> 0 AND attribute.attcollation <> '"default"'::regcollation THEN
+            c.collation_id := attribute.attcollation;
             c.key_type := c.key_type || ' COLLATE ' || attribute.attcollation::regcollation;
         END IF;
         result := result || c;

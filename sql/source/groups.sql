@@ -72,3 +72,11 @@ BEGIN
         units := @extschema@._numbered('g.unit[#]', source.width);
     END IF;
 END $$;
+
+-- What a model records of its group columns.
+CREATE OR REPLACE FUNCTION @extschema@._key_types(groups @extschema@._column[]) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT jsonb_object_agg(name, jsonb_build_object(
+        'type', @extschema@._type_name(base_type), 'collation', collation_id::regcollation::text)) FROM unnest(groups));
+END $$;

@@ -29,7 +29,9 @@ CREATE TYPE @extschema@._column AS (
     value_sql  text,      -- as float8, or as an array of value_type
     value_type text,
     key_sql    text,      -- as a part of a group key
-    key_type   text
+    key_type   text,
+    base_type  oid,       -- beneath any domains
+    collation_id oid      -- NULL for the default
 );
 
 -- A relation, and the part that each of its columns plays.
