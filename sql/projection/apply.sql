@@ -136,3 +136,15 @@ LANGUAGE sql VOLATILE SET extra_float_digits = 3 AS $$
 $$;
 COMMENT ON FUNCTION @extschema@.apply IS
     'Writes the scores of every row of a table or view to a new table, and returns their number; or makes a view.';
+
+-- A query that gives apply's result, for a client to run.
+CREATE OR REPLACE FUNCTION @extschema@._scores_select(name text, source text, caller_path text, given jsonb)
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+DECLARE
+    stored CONSTANT record := @extschema@._read_model(name);
+BEGIN
+    RETURN (@extschema@._scores_query(
+        stored.model, stored.fits, format('pg_catalog.unnest(%s)', @extschema@._literal(stored.fits)),
+        @extschema@._find_relation(source, caller_path), caller_path, given)).query;
+END $$;
