@@ -95,7 +95,9 @@ class ClientScan:
                 x = kernel.unpack(block)
                 if self.blocks is not None:
                     self.blocks.append(x)
-                parts[key] = kernel.add_rows(parts.get(key), x, self._weighted, self._in_single)
+                parts[key] = kernel.add_rows(
+                    parts.get(key), x, self._weighted, self._in_single, kernel.fill_of(block)
+                )
                 self._session.progress.advance(len(x) * self._share_per_row)
                 found = True
         return found

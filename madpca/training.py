@@ -9,6 +9,7 @@ import numpy as np
 from madpca.client import ClientScan
 from madpca.fits import FIT_COLUMNS, Fits
 from madpca.kernels.spectrum import read_array, solve_problems
+from madpca.kernels.wide import Layout
 from madpca.results import Moments
 from madpca.session import Floats, Opaque, Session, to_json
 from madpca.wide import WideFit, solve_block
@@ -136,7 +137,7 @@ def _fit_by_svd(session: Session, plan: _Plan, name: str | None, replace: bool) 
     scan = plan.client_scan(keep_rows=True)
     job, layout, recipe = session.row(
         "SELECT pg_catalog.record_send(@._fit_job($3, $1::@._plan, $2::@._moments[], $4, 'svd')),"
-        " (@._layout($1))[:2], pg_catalog.array_send(@._recipe($2[1], ($1).options))",
+        " @._layout($1), pg_catalog.array_send(@._recipe($2[1], ($1).options))",
         plan.value,
         scan.moments(),
         name,
@@ -145,5 +146,5 @@ def _fit_by_svd(session: Session, plan: _Plan, name: str | None, replace: bool) 
     if recipe is None:
         return _finish(session, Opaque(job), np.empty(0))  # which says why not
     block = np.concatenate(scan.blocks or [], dtype=np.float64).tobytes()
-    # The scan has made the rows dense, and filled their gaps.
-    return _finish(session, Opaque(job), solve_block(block, [*layout, 0, 0], read_array(recipe)))
+    dense = Layout(*layout)._replace(is_sparse=False)
+    return _finish(session, Opaque(job), solve_block(block, list(dense), read_array(recipe)))

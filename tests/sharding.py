@@ -29,8 +29,8 @@ class Case:
         self.weights = random.integers(4, size=ROWS)
         self.x = correlated(ROWS, 3) + np.outer(group, [0, 1e9, 1]) + [1.7e12, 0, 0]
         if "missing" in options:
-            self.x[random.random(ROWS) < 0.1, 2] = np.nan
-            self.x[:1500][group[:1500] == 0, 2] = np.nan
+            self.x[random.random(ROWS) < 0.1, 0] = np.nan
+            self.x[:1500][group[:1500] == 0, 0] = np.nan
         cells = [[None if np.isnan(v) and i % 2 else v for v in row] for i, row in enumerate(self.x.tolist())]
         lab.table("base", cells, as_array=as_array, g=("text", self.groups), w=("int", self.weights.tolist()))
 
@@ -40,14 +40,17 @@ class Case:
         for moments in found:
             chosen = self.groups == moments.group_key["g"] if is_grouped else np.full(ROWS, True)
             x = np.repeat(self.x[chosen], self.weights[chosen] if "weights" in self.options else 1, axis=0)
-            gaps = np.isnan(x[:, 2])
+            gaps = np.isnan(x[:, 0])
+            offset = np.array([1.7e12, 0, 0])
+            x = x - offset  # exactly, so that a float can hold the mean
             if self.options.get("missing") == "mean":
-                x[gaps, 2] = x[~gaps, 2].mean()
+                x[gaps, 0] = x[~gaps, 0].mean()
             else:
                 x = x[~gaps]
                 assert moments.rows_dropped == gaps.sum()
             assert moments.n == len(x)
-            assert_allclose(moments.mean, x.astype(np.longdouble).mean(axis=0).astype(float), rtol=1e-11)
+            mean = x.astype(np.longdouble).mean(axis=0).astype(float) + offset
+            assert_allclose(moments.mean, mean, rtol=1e-11)
             assert_covariance(moments.covariance, x)
 
 

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 _FLOAT_TYPES = {700: "f4", 701: "f8"}  # by PostgreSQL's type oid
 _SEND_HEADER = struct.Struct(">7i")  # dimensions, has NULLs, type, then length and lower bound twice
 _MEMORY_HEADER = struct.Struct("<7i")  # dimensions, where data starts, type, both lengths, both lower bounds
+_FILL_HEADER = struct.Struct(">5i")  # as _SEND_HEADER, for one dimension
+_FILL_CELL = np.dtype([("length", ">i4"), ("x", ">f8")])
 _CUBE_POINT_FLAG = 0x80
 _BAND = 256  # rows of the products that are updated at once
 _LENGTH_WORD = 4  # which offsets in memory count, but which is not among the bytes
@@ -31,8 +33,18 @@ class Moments(NamedTuple):
     products: Floats
 
 
+def fill_of(block: bytes) -> Floats | None:
+    """The means that `_block_sql` put before the rows, if it did: a row of centers and a row of residuals."""
+    if int.from_bytes(block[:4], "big") != 1:
+        return None
+    count = _FILL_HEADER.unpack_from(block)[3]
+    return np.frombuffer(block, _FILL_CELL, count, _FILL_HEADER.size)["x"].astype(np.float64).reshape(2, -1)
+
+
 def unpack(block: bytes) -> Floats:
     """The rows of a chunk, with NaN for NULL, from any of the three forms that `_pack_sql` writes."""
+    if (fill := fill_of(block)) is not None:
+        block = block[_FILL_HEADER.size + fill.size * _FILL_CELL.itemsize :]
     if block[0] == _CUBE_POINT_FLAG:
         row = np.dtype([("header", ">u4"), ("x", ">f8", (block[3],))])
         return np.frombuffer(block, row)["x"].astype(np.float64)
@@ -119,14 +131,30 @@ def merge(a: Moments, b: Moments) -> Moments:
     )
 
 
-def add_rows(total: Moments | None, x: Floats, weighted: bool, in_single: bool = False) -> Moments:
+def add_rows(
+    total: Moments | None, x: Floats, weighted: bool, in_single: bool = False, fill: Floats | None = None
+) -> Moments:
     """`total`, which may be overwritten, with the rows added."""
+    if fill is not None:
+        return _add_filled(total, x, weighted, fill)
     if not weighted and x.shape[1] >= _BAND:
         with np.errstate(all="ignore"):
             added = _add_in_place(total, x, np.float32 if in_single and x.itemsize == 4 else np.float64)
         if added:
             return added
     return merge(total, of_rows(x, weighted)) if total else of_rows(x, weighted)
+
+
+def _add_filled(total: Moments | None, x: Floats, weighted: bool, fill: Floats) -> Moments:
+    """Works on deviations, because at a large offset no float is near enough to the mean to stand in a gap."""
+    center, residual = fill
+    deviations = x.astype(np.float64)
+    features = deviations[:, : len(center)]
+    with np.errstate(all="ignore"):
+        features -= center
+        np.copyto(features, residual, where=np.isnan(features))
+        added = add_rows(total and total._replace(anchor=total.anchor - center), deviations, weighted)
+        return added._replace(anchor=center, shift=added.anchor + added.shift)
 
 
 def _add_in_place(total: Moments | None, x: Floats, precision: type) -> Moments | None:
@@ -176,7 +204,8 @@ def _from_state(state: bytes) -> Moments:
 
 def fold_block(state: bytes | None, block: bytes, weighted: bool) -> bytes:
     """The transition function of the aggregate `_numpy_moments`."""
-    moments = of_rows(unpack(block), weighted)
+    x, fill = unpack(block), fill_of(block)
+    moments = of_rows(x, weighted) if fill is None else _add_filled(None, x, weighted, fill)
     if state is not None:
         moments = merge(_from_state(state), moments)
     return _flatten(moments, moments.products.ravel()).tobytes()

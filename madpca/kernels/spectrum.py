@@ -63,7 +63,7 @@ def _solve_alike(problems: Floats) -> list[Floats]:
 
 
 def solve_rows(z: Floats, wanted: int) -> Floats:
-    """The solution for the matrix zᵀz, in memory of the size of z."""
+    """The solution for the matrix z.T @ z, in memory of the size of z."""
     rows, width = z.shape
     values = np.zeros(width)
     if rows < width and wanted <= rows:
@@ -104,7 +104,7 @@ def _without_constants(lower: Floats, careful: bool) -> tuple[Floats, Floats]:
 
 
 def _pivoted_cholesky(matrix: Floats) -> tuple[Floats, list[int]]:
-    """L with L Lᵀ = matrix and one column per unit of rank, largest first; and the order of the pivots."""
+    """L with L @ L.T = matrix and one column per unit of rank, largest first; and the order of the pivots."""
     width = len(matrix)
     columns = np.zeros((width, width))
     unexplained = matrix.diagonal().copy()

@@ -26,7 +26,7 @@ class Layout(NamedTuple):
 
 
 class Recipe:
-    """How rows become z, where zᵀz is the matrix to decompose."""
+    """How rows become z, where z.T @ z is the matrix to decompose."""
 
     def __init__(self, numbers: Sequence[float] | Floats) -> None:
         self.wanted, self.divisor, self.centers = int(numbers[0]), float(numbers[1]), bool(numbers[2])
@@ -120,10 +120,12 @@ class Sparse:
         """A row is its entries plus a multiple of the mean, so centring never fills it in."""
         multiples = self.absent - float(recipe.centers)
         products = np.empty(vectors.shape)
-        for vector, product in zip(vectors, products, strict=True):
+        for i, vector in enumerate(vectors):
             scores = np.bincount(self.rows, self.values * vector[self.columns], len(self.weights))
             scores = (scores + multiples * (vector @ recipe.mean)) * self.weights
-            product[:] = self._by_column(self.values * scores[self.rows]) + (scores @ multiples) * recipe.mean
+            products[i] = (
+                self._by_column(self.values * scores[self.rows]) + (scores @ multiples) * recipe.mean
+            )
         return products
 
 
@@ -192,7 +194,7 @@ def to_problem(folded: bytes, numbers: Sequence[float] | Floats) -> Floats:
 
 
 class _Matrix:
-    """zᵀz over the features that vary, in units of its largest entry. Each product reads the rows."""
+    """z.T @ z over the features that vary, in units of its largest entry. Each product reads the rows."""
 
     def __init__(self, passes: Iterator[Iterable[Dense | Sparse]], recipe: Recipe) -> None:
         self._passes, self._recipe = passes, recipe

@@ -34,7 +34,7 @@ LANGUAGE plpython3u VOLATILE PARALLEL SAFE AS $$
 total = SD.pop("running", None)
 if block is None:
     return total and SD["to_vector"](total).tobytes()
-SD["running"] = SD["add_rows"](total, SD["unpack"](block), False, in_single)
+SD["running"] = SD["add_rows"](total, SD["unpack"](block), False, in_single, SD["fill_of"](block))
 $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._numpy_merge_two(a bytea, b bytea) RETURNS bytea

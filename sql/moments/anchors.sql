@@ -7,6 +7,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN spread > 1e-160 THEN 2 ^ round(ln(spread) / ln(2::float8)) ELSE 1 END;
 
 -- The median of each feature in the first rows, which is exact for a constant and ignores outliers.
+-- Its residual is 0 for now, or NULL if those rows have no value of it.
 CREATE OR REPLACE FUNCTION @extschema@._first_anchors(source @extschema@._source, with_units boolean)
 RETURNS @extschema@._group_values[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -22,15 +23,15 @@ BEGIN
                 unnest(row_values) WITH ORDINALITY AS cell(x, j)
             WHERE abs(x) < 1e300 AND (x = 0 OR abs(x) > 1e-300) GROUP BY j)
         SELECT ROW('{}', array_agg(coalesce(median, 0) ORDER BY j),
-            array_agg(@extschema@._unit_near(spread * coalesce(sqrt(weight), 1)) ORDER BY j) FILTER (WHERE with_units)
-        )::@extschema@._group_values
+            array_agg(@extschema@._unit_near(spread * coalesce(sqrt(weight), 1)) ORDER BY j) FILTER (WHERE with_units),
+            array_agg(0 * median ORDER BY j))::@extschema@._group_values
         FROM generate_series(1, source.width) AS j LEFT JOIN head USING (j),
             LATERAL (SELECT (SELECT h.median FROM head h WHERE weighted AND h.j > source.width)) AS w(weight));
 END $$;
 
 -- The best anchors for a group, and whether the ones that it was scanned with were too far from those.
 CREATE OR REPLACE FUNCTION @extschema@._judge_anchors(
-    m @extschema@._moments, used_units float8[], chunk_rows integer,
+    m @extschema@._moments, used_units float8[], used_residuals float8[], chunk_rows integer,
     OUT better @extschema@._group_values, OUT is_poor boolean)
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -39,6 +40,7 @@ DECLARE
         CASE WHEN used_units IS NULL THEN 1000 ELSE 32 END, 1e5 / greatest(1, least(m.rows_used, chunk_rows)))));
     center float8[] := m.anchor;
     unit float8[] := used_units;
+    residual float8[] := used_residuals;
     norm float8;
 BEGIN
     is_poor := false;
@@ -47,6 +49,7 @@ BEGIN
         IF abs(center[j]) * 1e9 < abs(m.anchor[j]) THEN  -- nothing but rounding is left of the mean
             center[j] := 0;
         END IF;
+        residual[j] := residual[j] + (m.anchor[j] - center[j]);
         norm := sqrt(greatest(m.products[@extschema@._triangle(j, j)], 0));
         is_poor := is_poor OR center[j] <> m.anchor[j]
             AND abs(m.shift[j]) > spreads_allowed * norm / sqrt(m.n) AND abs(m.shift[j]) > 1e-160;
@@ -58,7 +61,7 @@ BEGIN
             is_poor := true;
         END IF;
     END LOOP;
-    better := ROW(m.group_key, center, unit);
+    better := ROW(m.group_key, center, unit, residual);
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._anchored_moments(plan @extschema@._plan) RETURNS @extschema@._moments[]
@@ -81,25 +84,41 @@ BEGIN
         RETURN @extschema@._scan(plan, '{}');  -- each chunk finds its own anchor
     END IF;
     anchors := @extschema@._first_anchors(plan.source, plan.method = 'blocks');
+    IF plan.fill IS NOT NULL THEN
+        anchors := ARRAY(SELECT ROW(group_key, center, anchors[1].unit, residual)::@extschema@._group_values
+                         FROM unnest(plan.fill));
+    END IF;
     FOR pass IN 1 .. most_passes LOOP
         moments := @extschema@._scan(plan, anchors);
         shared_units := anchors[1].unit;
         SELECT array_agg(judged.better), bool_or(judged.is_poor) INTO anchors, is_poor
         FROM unnest(moments) AS m
         LEFT JOIN unnest(anchors) AS used ON used.group_key = m.group_key,
-            @extschema@._judge_anchors(m, coalesce(used.unit, shared_units), @extschema@._chunk_rows(plan)) AS judged;
+            @extschema@._judge_anchors(
+                m, coalesce(used.unit, shared_units), used.residual, @extschema@._chunk_rows(plan)) AS judged;
         EXIT WHEN is_poor IS NOT TRUE;
     END LOOP;
     RETURN moments;
 END $$;
 
--- Each feature's mean over the rows that have it, by group, found as a correction to the given means.
+-- The means center + correction, each as the nearest float and what that leaves out.
+CREATE OR REPLACE FUNCTION @extschema@._corrected_means(group_key jsonb, center float8[], correction float8[])
+RETURNS @extschema@._group_values
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT ROW(group_key, array_agg(coalesce(a + b, 0)), NULL,
+                array_agg(@extschema@._rounding_of_sum(a, b)))::@extschema@._group_values
+            FROM unnest(center, correction) AS u(a, b));
+END $$;
+
+-- Each feature's mean over the rows where it is finite, by group, found as a correction to the given means.
 CREATE OR REPLACE FUNCTION @extschema@._refine_means(source @extschema@._source, means @extschema@._group_values[])
 RETURNS @extschema@._group_values[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     known CONSTANT record := @extschema@._lookup_sql(source, means, 'r');
-    present CONSTANT text[] := @extschema@._each('nullif(%s, ''NaN'')', @extschema@._terms(source));
+    present CONSTANT text[] := @extschema@._each(
+        'CASE WHEN pg_catalog.abs(%1$s) < ''Infinity'' THEN %1$s END', @extschema@._terms(source));
     corrections CONSTANT text[] := @extschema@._each(
         CASE WHEN (source.weight).name IS NULL
             THEN 'pg_catalog.sum(%1$s - %2$s) / pg_catalog.count(%1$s)::double precision'
@@ -112,8 +131,7 @@ DECLARE
         known.join_sql, @extschema@._group_by_sql(source, 'r'));
 BEGIN
     RETURN ARRAY(
-        SELECT ROW(group_key, ARRAY(SELECT a + b FROM unnest(center, correction) AS u(a, b)),
-            NULL)::@extschema@._group_values
+        SELECT @extschema@._corrected_means(group_key, center, correction)
         -- A parallel plan allows 1,664 aggregates, and a sample by position needs the rows in one order.
         FROM @extschema@._query(source.caller_path, query, workers => CASE
                 WHEN source.width > 800 OR source.tid_sql IS NULL AND source.conditions <> '{}' THEN 0 END)
@@ -123,9 +141,11 @@ END $$;
 CREATE OR REPLACE FUNCTION @extschema@._column_means(source @extschema@._source) RETURNS @extschema@._group_values[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    means @extschema@._group_values[] := @extschema@._refine_means(source, @extschema@._first_anchors(source, false));
+    guess CONSTANT @extschema@._group_values[] := @extschema@._first_anchors(source, false);
+    means @extschema@._group_values[] := @extschema@._refine_means(source, guess);
 BEGIN
-    IF source.groups <> '{}' AND means <> '{}' THEN  -- one guess cannot have been near every group
+    -- One guess cannot have been near every group, nor near a feature that the first rows lack.
+    IF means <> '{}' AND (source.groups <> '{}' OR array_position(guess[1].residual, NULL) IS NOT NULL) THEN
         means := @extschema@._refine_means(source, means);
     END IF;
     RETURN nullif(means, '{}');

@@ -25,6 +25,12 @@ BEGIN
     RETURN 'pg_catalog.array_send(pg_catalog.array_replace(pg_catalog.array_agg(r.x), NULL, ''NaN''))';
 END $$;
 
+-- The bytes of the chunk c. NumPy fills the gaps, from means that go before the rows.
+CREATE OR REPLACE FUNCTION @extschema@._block_sql(means_sql text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN coalesce(
+    'coalesce(pg_catalog.array_send(' || means_sql || '), '''') OPERATOR(pg_catalog.||) c.block', 'c.block');
+
 CREATE OR REPLACE FUNCTION @extschema@._numpy_kernel(plan @extschema@._plan) RETURNS @extschema@._kernel
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -32,6 +38,7 @@ DECLARE
     weighted CONSTANT boolean := (source.weight).name IS NOT NULL;
     pack_sql CONSTANT text := @extschema@._pack_sql(source.width + weighted::integer, NOT source.is_array);
     row_sql text := @extschema@._row_array_sql(source);
+    fill CONSTANT record := @extschema@._chunk_fill_sql(source, plan.fill);
     kernel @extschema@._kernel;
 BEGIN
     IF pack_sql LIKE '%cube_send%' THEN  -- a cube cannot hold NULL
@@ -39,14 +46,16 @@ BEGIN
             @extschema@._terms(source) || CASE WHEN weighted THEN '{r.w}'::text[] END)));
     END IF;
     kernel.rows_sql := format('(SELECT %s AS x FROM %s r)',
-        @extschema@._commas(@extschema@._keys(source) || row_sql), @extschema@._rows_sql(source, plan.fill));
+        @extschema@._commas(@extschema@._keys(source) || row_sql), @extschema@._rows_sql(source));
     kernel.row_types := ARRAY[format('x %s[]',
-        CASE WHEN weighted OR plan.fill IS NOT NULL THEN 'double precision' ELSE source.features[1].value_type END)];
+        CASE WHEN weighted THEN 'double precision' ELSE source.features[1].value_type END)];
     kernel.chunk_select := format('SELECT %s AS block', @extschema@._commas(@extschema@._keys(source) || pack_sql));
     kernel.group_by := @extschema@._group_by_sql(source);
-    kernel.range_select := format('@extschema@._moments_from_vector(%s, @extschema@._numpy_moments(block, %L), %s)',
-        @extschema@._group_key_sql(source, 'c'), weighted, source.width);
-    kernel.range_group_by := concat(' WHERE block IS NOT NULL', kernel.group_by, ' HAVING pg_catalog.count(*) > 0');
+    kernel.range_select := format('@extschema@._moments_from_vector(%s, @extschema@._numpy_moments(%s, %L), %s)',
+        @extschema@._group_key_sql(source, 'c'), @extschema@._block_sql(fill.means_sql), weighted, source.width);
+    kernel.range_join := fill.join_sql;
+    kernel.range_group_by := concat(
+        ' WHERE block IS NOT NULL', @extschema@._group_by_sql(source, 'c'), ' HAVING pg_catalog.count(*) > 0');
     RETURN kernel;
 END $$;
 
@@ -55,6 +64,7 @@ END $$;
 CREATE OR REPLACE FUNCTION @extschema@._client_scan(plan @extschema@._plan, OUT query text, OUT rows_cursor refcursor)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    fill CONSTANT record := @extschema@._chunk_fill_sql(plan.source, plan.fill);
     kernel @extschema@._kernel;
     chunk_pages bigint;
 BEGIN
@@ -68,8 +78,8 @@ BEGIN
         rows_cursor := @extschema@._open_rows(plan, kernel);
         query := @extschema@._cursor_chunks_sql(plan, kernel, rows_cursor);
     END IF;
-    query := format('SELECT %s::pg_catalog.text, block FROM %s c WHERE block IS NOT NULL',
-                    @extschema@._group_key_sql(plan.source, 'c'), query);
+    query := format('SELECT %s::pg_catalog.text, %s AS block FROM %s c%s WHERE block IS NOT NULL',
+        @extschema@._group_key_sql(plan.source, 'c'), @extschema@._block_sql(fill.means_sql), query, fill.join_sql);
 END $$;
 
 -- The checked moments, from the vectors that the client folded: one per key, end to end.

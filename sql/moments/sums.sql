@@ -49,13 +49,16 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     weighted CONSTANT boolean := (plan).source.weight.name IS NOT NULL;
     has_units CONSTANT boolean := anchors[1].unit IS NOT NULL;
-    deviations CONSTANT text[] := @extschema@._each(concat('(%1$s - %2$s)', CASE WHEN has_units THEN ' / %3$s' END,
+    is_centred CONSTANT boolean := plan.fill IS NOT NULL;
+    deviations CONSTANT text[] := @extschema@._each(concat(
+        CASE WHEN is_centred THEN '%1$s' ELSE '(%1$s - %2$s)' END, CASE WHEN has_units THEN ' / %3$s' END,
         CASE WHEN weighted THEN ' * r.root' END), @extschema@._terms(plan.source), centers, units);
 BEGIN
     RETURN ARRAY(
         SELECT format('CASE WHEN r.dropped IS NULL THEN %s END',
             -- A difference from a number that is not tiny is either zero or large enough to square.
-            CASE WHEN NOT weighted AND anchors[1].group_key = '{}' AND abs(center) > 1e-130 * coalesce(unit, 1)
+            CASE WHEN NOT weighted AND NOT is_centred AND anchors[1].group_key = '{}'
+                    AND abs(center) > 1e-130 * coalesce(unit, 1)
                  THEN deviation ELSE @extschema@._flush_sql(deviation) END)
         FROM unnest(deviations, anchors[1].center, anchors[1].unit) AS d(deviation, center, unit));
 END $$;
@@ -72,13 +75,14 @@ DECLARE
     terms CONSTANT text[] := @extschema@._numbered(CASE WHEN as_array THEN 'r.d[#]' ELSE 'r.d#' END, source.width);
     by_row CONSTANT record := @extschema@._lookup_sql(source, anchors, 'r');
     by_chunk CONSTANT record := @extschema@._lookup_sql(source, anchors, 'c');
-    rows_sql text := @extschema@._rows_sql(source, plan.fill);
+    rows_sql text;
     deviations text[];
     kernel @extschema@._kernel;
 BEGIN
     IF anchors = '{}' THEN
         RETURN @extschema@._vector_kernel(plan);
     END IF;
+    rows_sql := @extschema@._rows_sql(source, CASE WHEN plan.fill IS NOT NULL THEN anchors END);
     deviations := @extschema@._deviations_sql(plan, anchors, by_row.centers, by_row.units);
     IF weighted OR plan.fill IS NOT NULL OR NOT @extschema@._is_plain(source) THEN
         rows_sql := @extschema@._fenced('{r.*}', rows_sql || ' r');
@@ -111,7 +115,8 @@ BEGIN
     kernel.range_select := format(
         '@extschema@._merge(@extschema@._moments_from_sums(
             %s, %s, c.rows_used, c.dropped, %s, %s, c.sums, c.products))',
-        @extschema@._group_key_sql(source, 'c'), CASE WHEN weighted THEN 'c.n' ELSE 'c.rows_used' END,
+        CASE WHEN by_chunk.join_sql = '' THEN @extschema@._group_key_sql(source, 'c') ELSE 'g.group_key' END,
+        CASE WHEN weighted THEN 'c.n' ELSE 'c.rows_used' END,
         CASE WHEN by_chunk.join_sql = '' THEN @extschema@._literal(anchors[1].center) ELSE 'g.center' END,
         CASE WHEN by_chunk.join_sql = '' THEN @extschema@._literal(anchors[1].unit) ELSE 'g.unit' END);
     kernel.range_join := by_chunk.join_sql;

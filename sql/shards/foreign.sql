@@ -221,7 +221,7 @@ BEGIN
         part.fill := plan.fill;
         fills := @extschema@._fills_for(plan, groups);
     END IF;
-    moments := ARRAY(SELECT @extschema@._remote_moments(groups[i], fills[i].center)
+    moments := ARRAY(SELECT @extschema@._remote_moments(groups[i], fills[i])
                      FROM generate_series(1, cardinality(groups)) AS i);
     RETURN moments || CASE WHEN split.others <> '{}' THEN @extschema@._scan_by_method(part) END;
 EXCEPTION WHEN connection_exception OR admin_shutdown OR crash_shutdown THEN

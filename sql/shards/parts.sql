@@ -63,32 +63,37 @@ BEGIN
     END IF;
     known := @extschema@._lookup_sql(source, means, 'r');
     RETURN ARRAY(
-        SELECT ROW(group_key, center, weights)::@extschema@._group_values
+        SELECT ROW(group_key, center, weights, residual)::@extschema@._group_values
         FROM @extschema@._query(source.caller_path, format(
-            'SELECT %s, %s, ARRAY[%s]::double precision[] FROM %s r %s %s',
+            'SELECT %s, %s, %s, ARRAY[%s]::double precision[] FROM %s r %s %s',
             @extschema@._group_key_sql(source, 'r'),
             CASE WHEN known.join_sql = '' THEN @extschema@._literal(means[1].center)
                 ELSE 'pg_catalog.min(g.center)' END,
+            CASE WHEN known.join_sql = '' THEN @extschema@._literal(means[1].residual)
+                ELSE 'pg_catalog.min(g.residual)' END,
             @extschema@._commas(@extschema@._each(
                 CASE WHEN (source.weight).name IS NULL THEN 'pg_catalog.count(*)'
                      ELSE 'pg_catalog.sum(nullif(r.w, ''NaN''))' END || ' FILTER (WHERE %s <> ''NaN'')',
                 @extschema@._terms(source))),
             @extschema@._once_sql(source, @extschema@._rows_sql(source)), known.join_sql,
             @extschema@._group_by_sql(source, 'r')), workers => 0)
-                AS q(group_key jsonb, center float8[], weights float8[]));
+                AS q(group_key jsonb, center float8[], residual float8[], weights float8[]));
 END $$;
 
 -- One group's means from those of its parts, as a correction to one of them.
 CREATE OR REPLACE FUNCTION @extschema@._pool_group(parts @extschema@._group_values[]) RETURNS @extschema@._group_values
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN ROW(parts[1].group_key, ARRAY(
-        SELECT min(base) + sum(@extschema@._times(mean - base, share))
-        FROM (SELECT j, mean, weight / sum(weight) OVER feature AS share, min(mean) OVER feature AS base
-              FROM unnest(parts) AS part, unnest(part.center, part.unit) WITH ORDINALITY AS cell(mean, weight, j)
-              WHERE weight > 0 WINDOW feature AS (PARTITION BY j)) AS present
-        RIGHT JOIN generate_series(1, cardinality(parts[1].center)) AS j USING (j)
-        GROUP BY j ORDER BY j), NULL)::@extschema@._group_values;
+    RETURN (
+        SELECT @extschema@._corrected_means(
+            parts[1].group_key, array_agg(base ORDER BY j), array_agg(correction ORDER BY j))
+        FROM generate_series(1, cardinality(parts[1].center)) AS j LEFT JOIN (
+            SELECT j, base, sum(@extschema@._times(mean - base + residual, share)) AS correction
+            FROM (SELECT cell.*, weight / sum(weight) OVER feature AS share, min(mean) OVER feature AS base
+                  FROM unnest(parts) AS part, unnest(part.center, part.residual, part.unit)
+                      WITH ORDINALITY AS cell(mean, residual, weight, j)
+                  WHERE weight > 0 WINDOW feature AS (PARTITION BY j)) AS present
+            GROUP BY j, base) AS pooled USING (j));
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._pool_means(source @extschema@._source, parts @extschema@._group_values[])

@@ -80,17 +80,18 @@ END $$;
 -- reach bounds each deviation from the anchor, times the root of its weight.
 CREATE OR REPLACE FUNCTION @extschema@._remote_survey(
     rows @extschema@._remote_rows, terms text[], weight_unit float8,
-    OUT anchor float8[], OUT mean float8[], OUT weights float8[], OUT reach float8[])
+    OUT anchor float8[], OUT shift float8[], OUT weights float8[], OUT reach float8[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     most_passes CONSTANT integer := 6;
     width CONSTANT integer := cardinality(terms);
     weight CONSTANT text := @extschema@._remote_weight_sql((rows).plan.source, weight_unit);
+    mean float8[] := array_fill(0::float8, ARRAY[width]);
     deviations text[];
     result float8[];
     is_near boolean;
 BEGIN
-    mean := array_fill(0::float8, ARRAY[width]);
+    shift := mean;
     FOR pass IN 1 .. most_passes LOOP
         anchor := mean;
         deviations := @extschema@._each(
@@ -109,7 +110,8 @@ BEGIN
         is_near := true;
         FOR j IN 1 .. width LOOP
             CONTINUE WHEN weights[j] = 0;
-            mean[j] := anchor[j] + @extschema@._over(result[width + j], weights[j]);
+            shift[j] := @extschema@._over(result[width + j], weights[j]);
+            mean[j] := anchor[j] + shift[j];
             -- Either test puts the anchor within a few standard deviations of the mean.
             is_near := is_near AND (mean[j] = anchor[j] OR abs(result[width + j]) <= 0.9 * result[2 * width + j]);
         END LOOP;
@@ -122,11 +124,13 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     weight_unit CONSTANT float8 := @extschema@._remote_weight_unit(rows);
     survey record;
+    means @extschema@._group_values;
 BEGIN
     rows.condition := concat(rows.condition, ' AND ' || (rows).plan.source.weight.value_sql || ' < ''Infinity''');
     survey := @extschema@._remote_survey(rows, @extschema@._remote_terms((rows).plan.source), weight_unit);
-    RETURN ROW(rows.group_key, survey.mean,
-        ARRAY(SELECT w * coalesce(weight_unit, 1) FROM unnest(survey.weights) AS w))::@extschema@._group_values;
+    means := @extschema@._corrected_means(rows.group_key, survey.anchor, survey.shift);
+    means.unit := ARRAY(SELECT w * coalesce(weight_unit, 1) FROM unnest(survey.weights) AS w);
+    RETURN means;
 END $$;
 
 -- The moments of rows that are all complete.
@@ -157,16 +161,16 @@ BEGIN
         rows.group_key, totals[1], rows_used, NULL, survey.anchor, units, totals[2 : width + 1], totals[width + 2:]);
 END $$;
 
--- With fill, gaps take those means.
-CREATE OR REPLACE FUNCTION @extschema@._remote_moments(rows @extschema@._remote_rows, fill float8[])
+-- With fill, gaps take those means. The terms are then deviations from its centers, as in _rows_sql.
+CREATE OR REPLACE FUNCTION @extschema@._remote_moments(rows @extschema@._remote_rows, fill @extschema@._group_values)
 RETURNS @extschema@._moments
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source CONSTANT @extschema@._source := (rows).plan.source;
     weight_unit CONSTANT float8 := @extschema@._remote_weight_unit(rows);
     terms CONSTANT text[] := @extschema@._each(
-        CASE WHEN fill IS NULL THEN '%s' ELSE 'CASE WHEN %1$s <> ''NaN'' THEN %1$s ELSE %2$s END' END,
-        @extschema@._remote_terms(source), @extschema@._floats_sql(fill));
+        CASE WHEN fill IS NULL THEN '%s' ELSE 'CASE WHEN %1$s <> ''NaN'' THEN %1$s - %2$s ELSE %3$s END' END,
+        @extschema@._remote_terms(source), @extschema@._floats_sql(fill.center), @extschema@._floats_sql(fill.residual));
     checked CONSTANT text[] := array_remove(terms || (source.weight).value_sql, NULL);
     is_complete CONSTANT text := format('pg_catalog.abs(%s) < ''Infinity''', @extschema@._sum_sql(checked));
     counts CONSTANT float8[] := @extschema@._remote_totals(
@@ -178,6 +182,10 @@ BEGIN
     IF counts[2] > 0 THEN
         complete.condition := rows.condition || ' AND ' || is_complete;
         m := @extschema@._remote_products(complete, terms, counts[2]::bigint, weight_unit);
+    END IF;
+    IF fill.center IS NOT NULL THEN
+        m.shift := ARRAY(SELECT a + b FROM unnest(m.anchor, m.shift) AS u(a, b));
+        m.anchor := fill.center;
     END IF;
     m.rows_dropped := counts[1] - counts[2];
     IF m.rows_dropped > 0 THEN

@@ -79,7 +79,8 @@ LANGUAGE sql STABLE
 RETURN CASE WHEN (source).is_array THEN ARRAY['ARRAY[' || @extschema@._commas(terms) || '] AS x']
             ELSE @extschema@._each('%s AS x%4$s', terms) END;
 
--- A subquery, to be given the alias r. With fill, gaps take those means.
+-- A subquery, to be given the alias r. With fill, the features are deviations from its centers,
+-- because at a large offset no float is near enough to the mean to stand in a gap.
 CREATE OR REPLACE FUNCTION @extschema@._rows_sql(
     source @extschema@._source, fill @extschema@._group_values[] DEFAULT NULL) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -114,8 +115,25 @@ BEGIN
     means := @extschema@._lookup_sql(source, fill, 'r');
     RETURN format('(SELECT %s FROM %s r%s)',
         @extschema@._commas(passed || @extschema@._feature_columns(
-            source, @extschema@._filled_sql(@extschema@._terms(source), means.centers))),
+            source, @extschema@._each('coalesce(nullif(%s, ''NaN'') - %s, %s)', @extschema@._terms(source),
+                means.centers, CASE WHEN means.join_sql = '' THEN @extschema@._floats_sql(fill[1].residual)
+                                    ELSE @extschema@._numbered('g.residual[#]', source.width) END))),
         @extschema@._once_sql(source, result), means.join_sql);
+END $$;
+
+-- For kernels that fill gaps a chunk at a time: the centers and then the residuals of the chunk c, as one array.
+-- The join is an outer one, so that no plan reads the chunks twice.
+CREATE OR REPLACE FUNCTION @extschema@._chunk_fill_sql(
+    source @extschema@._source, fill @extschema@._group_values[], OUT join_sql text, OUT means_sql text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF fill IS NULL THEN
+        RETURN;
+    END IF;
+    join_sql := ' LEFT' || nullif((@extschema@._lookup_sql(source, fill, 'c')).join_sql, '');
+    means_sql := format('pg_catalog.array_replace(%s, NULL, ''NaN'')', CASE
+        WHEN join_sql IS NULL THEN @extschema@._literal(fill[1].center || fill[1].residual)
+        ELSE 'pg_catalog.array_cat(g.center, g.residual)' END);
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._has_fewer_rows(source text, caller_path text, threshold bigint)

@@ -53,4 +53,9 @@ CREATE TYPE @extschema@._source AS (
 );
 
 -- Numbers that differ by group, such as the means that fill gaps.
-CREATE TYPE @extschema@._group_values AS (group_key jsonb, center float8[], unit float8[]);
+CREATE TYPE @extschema@._group_values AS (
+    group_key  jsonb,
+    center     float8[],
+    unit       float8[],
+    residual   float8[]   -- where gaps are filled: the mean less the center, or NULL for a feature with no values
+);

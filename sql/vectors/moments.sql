@@ -119,13 +119,31 @@ CREATE OR REPLACE AGGREGATE @extschema@._vector_moments(
     SFUNC = @extschema@._fold_vectors, STYPE = @extschema@._moments, PARALLEL = SAFE
 );
 
+-- Counts the dropped rows as rows at the means. A vector has all its values or none, so that fills every gap.
+CREATE OR REPLACE FUNCTION @extschema@._with_filled_rows(m @extschema@._moments, means float8[])
+RETURNS @extschema@._moments
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    width CONSTANT integer := cardinality(means) / 2;
+    filled CONSTANT bigint := m.rows_dropped;
+BEGIN
+    IF filled = 0 OR means IS NULL OR 'NaN' = ANY (means) THEN
+        RETURN m;
+    END IF;
+    m.rows_dropped := 0;
+    m.gaps := NULL;
+    RETURN @extschema@._merge_two(m, ROW(m.group_key, filled, filled, 0, means[:width], means[width + 1:],
+        array_fill(0::float8, ARRAY[@extschema@._triangle(width, width)]), NULL));
+END $$;
+
 CREATE OR REPLACE FUNCTION @extschema@._vector_kernel(plan @extschema@._plan) RETURNS @extschema@._kernel
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source CONSTANT @extschema@._source := plan.source;
     keys CONSTANT text[] := @extschema@._keys(source, 'r');
     home CONSTANT text := @extschema@._extension_schema('vector');
-    -- Read as one plain value, a vector need not become an array and back. Only filling its gaps takes that.
+    fill CONSTANT record := @extschema@._chunk_fill_sql(source, plan.fill);
+    -- Read as one plain value, a vector need not become an array and back.
     plain @extschema@._source := source;
     feature @extschema@._column := source.features[1];
     kernel @extschema@._kernel;
@@ -133,18 +151,18 @@ BEGIN
     feature.value_sql := @extschema@._fetched_vector_sql(source);
     plain.features := ARRAY[feature];
     plain.is_array := false;
-    kernel.rows_sql := CASE WHEN plan.fill IS NULL
-        THEN @extschema@._fenced(keys || (@extschema@._checked_vector_sql(source, 'r.x1') || ' AS x'),
-            @extschema@._fenced('{r.*}', @extschema@._rows_sql(plain) || ' r') || ' r')
-        ELSE @extschema@._fenced(keys || format('CASE WHEN r.x[1] IS NOT NULL THEN r.x::%s.vector END AS x', home),
-            @extschema@._once_sql(source, @extschema@._rows_sql(source, plan.fill)) || ' r') END;
+    kernel.rows_sql := @extschema@._fenced(keys || (@extschema@._checked_vector_sql(source, 'r.x1') || ' AS x'),
+        @extschema@._fenced('{r.*}', @extschema@._rows_sql(plain) || ' r') || ' r');
     kernel.row_types := ARRAY[format('x %s.vector', home)];
     kernel.chunk_select := 'SELECT ' || @extschema@._commas(keys || ARRAY[
         'pg_catalog.array_agg(r.x) FILTER (WHERE r.x IS NOT NULL) AS vectors',
         'pg_catalog.count(*) FILTER (WHERE r.x IS NULL) AS dropped']);
     kernel.group_by := @extschema@._group_by_sql(source);
-    kernel.range_select := format('@extschema@._vector_moments(%s, c.vectors, c.dropped, %s)',
-        @extschema@._group_key_sql(source, 'c'), source.width);
+    kernel.range_select := format(
+        '@extschema@._with_filled_rows(@extschema@._vector_moments(%s, c.vectors, c.dropped, %s), %s)',
+        @extschema@._group_key_sql(source, 'c'), source.width,
+        coalesce('pg_catalog.min(' || fill.means_sql || ')', 'NULL'));
+    kernel.range_join := fill.join_sql;
     kernel.range_group_by := @extschema@._group_by_sql(source, 'c') || ' HAVING pg_catalog.count(*) > 0';
     RETURN kernel;
 END $$;
