@@ -3,31 +3,31 @@
 from __future__ import annotations
 
 import os
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, closing
+import threading
+from collections.abc import Iterator
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import reduce
 
 import numpy as np
+import psycopg
 from psycopg import sql
 from threadpoolctl import threadpool_limits
 
-from madpca.connection import Connection
+from madpca.connection import local_settings
 from madpca.kernels import moments as kernel
+from madpca.lenders import Connection
 from madpca.session import Floats, Opaque, Session, cursor_of
+from madpca.snapshot import extra_connections
 
 Parts = dict[str, kernel.Moments]  # by the JSON text of the group's key
 _MOST_CONNECTIONS = 4
 _SECONDS_WORTH_A_CONNECTION = 0.05
 _CHUNKS_PER_BATCH = 32
 # JIT would only add its time and memory to the scan.
-_PLANNER_SETTINGS = (
-    "SELECT pg_catalog.set_config('jit', '{}', true), pg_catalog.set_config('enable_tidscan', '{}', true)"
-)
-# A lock that cannot be had at once means that someone waits for the main connection, which waits for us.
-_JOIN_SNAPSHOT = (
-    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {};"
-    f" {_PLANNER_SETTINGS.format('off', 'on')}; SET LOCAL lock_timeout = '5s'"
-)
+_PLANNER_SETTINGS = {"jit": "off", "enable_tidscan": "on"}
+_SECONDS_BETWEEN_PINGS = 0.25
+_limiting_blas = threading.Lock()
 
 
 class ClientScan:
@@ -67,23 +67,17 @@ class ClientScan:
         )
         self._share_per_row = 1 / max(rows, 1)
         wanted = min(_MOST_CONNECTIONS, os.cpu_count() or 1, 1 + int(seconds / _SECONDS_WORTH_A_CONNECTION))
-        connections = wanted if session.link.is_owned and is_parallel else 1
+        connections = wanted if session.link.is_owned and is_parallel and self.blocks is None else 1
         parts: list[Parts] = []
         scans = (
             "SELECT c.query, c.rows_cursor::pg_catalog.text FROM @._scans($1) AS s, @._client_scan(s) AS c"
         )
-        callers = session.row(
-            "SELECT pg_catalog.current_setting('jit'), pg_catalog.current_setting('enable_tidscan')"
-        )
-        session.run(_PLANNER_SETTINGS.format("off", "on"))
-        for query, rows_cursor in session.rows(scans, self._plan):
-            if rows_cursor:
-                parts.append(self._from_cursor(query, rows_cursor))
-            elif connections > 1:
-                parts += self._from_connections(query, connections)
-            else:
-                parts.append(self._from_stripe(session.connection, query, 0, 1))
-        session.run(_PLANNER_SETTINGS.format(*callers))  # after an error, the rollback does this
+        with local_settings(session.connection, _PLANNER_SETTINGS):
+            for query, rows_cursor in session.rows(scans, self._plan):
+                if rows_cursor:
+                    parts.append(self._from_cursor(query, rows_cursor))
+                else:
+                    parts += self._from_pages(query, connections)
         return parts
 
     def _fold(self, parts: Parts, connection: Connection, query: str, *parameters: int) -> bool:
@@ -114,23 +108,44 @@ class ClientScan:
         self._fold(parts, connection, query, stripe, stripes)
         return parts
 
-    def _from_connections(self, query: str, count: int) -> list[Parts]:
-        """Every connection reads the same snapshot."""
-        snapshot = self._session.value("SELECT pg_catalog.pg_export_snapshot()")
-        with ExitStack() as stack:
-            connections = [
-                stack.enter_context(closing(self._session.link.open_another())) for _ in range(count)
-            ]
-            for connection in connections:
-                connection.execute(sql.SQL(_JOIN_SNAPSHOT).format(snapshot), prepare=False)
-            stack.enter_context(threadpool_limits(1, "blas"))  # idle BLAS threads spin, and slow the others
-            pool = stack.enter_context(ThreadPoolExecutor(count))
-            stripes = [pool.submit(self._from_stripe, c, query, i, count) for i, c in enumerate(connections)]
+    def _from_pages(self, query: str, most_connections: int) -> list[Parts]:
+        """Whatever the extra connections fail to read, the session reads again from the start."""
+        if most_connections > 1:
+            with extra_connections(self._session, most_connections, _PLANNER_SETTINGS) as connections:
+                try:
+                    if len(connections) > 1:
+                        return self._from_connections(query, connections)
+                except psycopg.Error as error:
+                    if isinstance(error, psycopg.DataError | psycopg.errors.QueryCanceled):
+                        raise
+        return [self._from_stripe(self._session.connection, query, 0, 1)]
+
+    def _from_connections(self, query: str, connections: list[Connection]) -> list[Parts]:
+        count = len(connections)
+        with _one_blas_thread(), ThreadPoolExecutor(count) as pool:
             try:
-                for stripe in as_completed(stripes):
-                    stripe.result()
+                stripes = [
+                    pool.submit(self._from_stripe, c, query, i, count) for i, c in enumerate(connections)
+                ]
+                while True:
+                    done, pending = wait(stripes, _SECONDS_BETWEEN_PINGS, FIRST_EXCEPTION)
+                    for stripe in done:
+                        stripe.result()
+                    if not pending:
+                        return [stripe.result() for stripe in stripes]
+                    self._session.run("SELECT")  # a pooler may end a transaction that stays idle
             except BaseException:
                 for connection in connections:
-                    connection.cancel_safe()
+                    with suppress(psycopg.Error):
+                        connection.cancel_safe()
                 raise
-        return [stripe.result() for stripe in stripes]
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """Idle BLAS threads spin, and slow the others. Two scans that both set the limit would leave it set."""
+    with ExitStack() as stack:
+        if _limiting_blas.acquire(blocking=False):
+            stack.callback(_limiting_blas.release)
+            stack.enter_context(threadpool_limits(1, "blas"))
+        yield

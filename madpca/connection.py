@@ -1,126 +1,117 @@
-"""Get a psycopg connection, inside a transaction, from whatever the user connected with."""
+"""A psycopg connection inside a transaction, from whatever the user connected with."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import psycopg
 from psycopg.pq import TransactionStatus
+from psycopg.rows import tuple_row
 
-from madpca.errors import Error, InputError, translated
+from madpca.errors import Error, translated
+from madpca.lenders import Connection, Own, lender_for
 
 if TYPE_CHECKING:
+    import psycopg_pool
     import sqlalchemy
+    import sqlalchemy.ext.asyncio
     import sqlalchemy.orm
 
     Target: TypeAlias = (
         str
         | psycopg.Connection[Any]
+        | psycopg_pool.ConnectionPool[Any]
         | sqlalchemy.URL
         | sqlalchemy.Engine
+        | sqlalchemy.ext.asyncio.AsyncEngine
         | sqlalchemy.Connection
         | sqlalchemy.orm.Session
     )
 
-Connection: TypeAlias = psycopg.Connection[Any]
-
 
 class Link:
-    """A connection that madpca opened and owns, or one that it borrows."""
+    """Gives each call a transaction to itself."""
 
     def __init__(self, target: Target) -> None:
-        self.conninfo: str | None = None
-        self._target: Any = target
-        self.schema_map: Mapping[str | None, str | None] = {}  # SQLAlchemy's schema_translate_map
-        if not isinstance(target, str | psycopg.Connection):
-            self._target = _from_sqlalchemy(target)
-        if isinstance(self._target, str):
-            self.conninfo = re.sub(r"^postgresql\+\w+://", "postgresql://", self._target)
-            self._target = self.open_another()
+        self._lender = lender_for(target)
+        self.conninfo = self._lender.conninfo if isinstance(self._lender, Own) else None
 
     def __str__(self) -> str:
-        if self.is_owned and not self._target.closed:
-            info = self._target.info
-            return f"{info.user}@{info.host}:{info.port}/{info.dbname}"
-        return "a closed connection" if self.is_owned else f"a borrowed {type(self._target).__name__}"
+        return str(self._lender)
 
     @property
     def is_owned(self) -> bool:
         return self.conninfo is not None
 
+    @property
+    def schema_map(self) -> Mapping[str | None, str | None]:
+        return self._lender.schema_map
+
     def open_another(self) -> Connection:
         """A new connection like the one that madpca opened."""
-        assert self.conninfo is not None
-        try:
-            psycopg.conninfo.conninfo_to_dict(self.conninfo)
-        except psycopg.ProgrammingError:
-            # libpq's own message quotes the string, password and all.
-            raise InputError(
-                "the connection string is malformed",
-                "Write it as postgresql://user:password@host/database, and percent-encode odd characters.",
-            ) from None
-        with translated():
-            return psycopg.connect(self.conninfo, autocommit=True, fallback_application_name="madpca")
+        assert isinstance(self._lender, Own)
+        return self._lender.open_another()
 
     def close(self) -> None:
-        if self.is_owned:
-            self._target.close()
+        self._lender.close()
+
+    def settings_for(self, connection: Connection) -> dict[str, str]:
+        # The server would count the time in which NumPy works as idle.
+        settings = {"idle_in_transaction_session_timeout": "0", **self._lender.settings}
+        server, client = map(connection.pgconn.parameter_status, (b"server_encoding", b"client_encoding"))
+        # A SQL_ASCII database converts nothing, so only its user can say what else than UTF-8 it holds.
+        if server != b"SQL_ASCII" or client == b"SQL_ASCII":
+            settings["client_encoding"] = "UTF8"
+        return settings
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         """All or nothing. Inside a caller's transaction this is a savepoint, and commits nothing."""
-        with translated(), self._borrow() as connection:
-            if not connection.autocommit and connection.info.transaction_status == TransactionStatus.IDLE:
-                connection.execute("SELECT")  # begins the transaction that the caller will end
-            with connection.transaction():
-                yield connection
+        with translated(), ExitStack() as stack:
+            connection = self._begin(stack, may_retry=not self._lender.is_borrowed)
+            if self._lender.is_borrowed:
+                stack.enter_context(local_settings(connection, self.settings_for(connection)))
+            else:
+                set_locally(connection, self.settings_for(connection))
+            yield connection
 
-    @contextmanager
-    def _borrow(self) -> Iterator[Connection]:
-        target = self._target
-        if isinstance(target, psycopg.Connection):
-            yield target
-            return
-        import sqlalchemy
-
-        if isinstance(target, sqlalchemy.Engine):
-            with target.begin() as connection:
-                yield self._driver_connection(connection)
-            return
-        if not isinstance(target, sqlalchemy.Connection):
-            target.flush()
-            target = target.connection()
-        if not target.in_transaction():
-            target.begin()
-        yield self._driver_connection(target)
-
-    def _driver_connection(self, connection: sqlalchemy.Connection) -> Connection:
-        driver = connection.connection.driver_connection
-        if not isinstance(driver, psycopg.Connection):
-            raise Error(
-                f"madpca needs the driver psycopg 3, not {connection.dialect.driver}",
-                "Make the engine from a postgresql+psycopg:// URL.",
-            )
-        self.schema_map = connection.get_execution_options().get("schema_translate_map") or {}
-        return driver
+    def _begin(self, stack: ExitStack, may_retry: bool) -> Connection:
+        """A connection that the server dropped since the last call fails here, before any work is sent."""
+        connection = None
+        try:
+            with ExitStack() as attempt:
+                connection = attempt.enter_context(self._lender.lend())
+                is_idle = connection.info.transaction_status == TransactionStatus.IDLE
+                if self._lender.is_borrowed and is_idle and not connection.autocommit:
+                    # This begins the transaction that the caller will end.
+                    connection.execute("SELECT", prepare=False)
+                attempt.enter_context(connection.transaction())
+                stack.push(attempt.pop_all())
+                return connection
+        except (psycopg.Error, Error):
+            if not (may_retry and connection and connection.closed):
+                raise
+        return self._begin(stack, may_retry=False)
 
 
-def _from_sqlalchemy(target: object) -> object:
-    # Imported here because it takes a fifth of a second, which users of plain psycopg need not pay.
-    import sqlalchemy
-    import sqlalchemy.orm
-
-    if isinstance(target, sqlalchemy.URL):
-        return target.render_as_string(hide_password=False)
-    if isinstance(
-        target,
-        sqlalchemy.Engine | sqlalchemy.Connection | sqlalchemy.orm.Session | sqlalchemy.orm.scoped_session,
-    ):
-        return target
-    raise InputError(
-        f"cannot connect with a {type(target).__name__}",
-        "Give a URL, a psycopg connection, or a SQLAlchemy engine, connection or session.",
+def set_locally(connection: Connection, settings: Mapping[str, str]) -> dict[str, str]:
+    """Changes settings until the transaction ends, and returns their old values."""
+    rows = psycopg.RawCursor(connection, row_factory=tuple_row).execute(
+        "SELECT pg_catalog.convert_to(pg_catalog.current_setting(name), 'UTF8'),"
+        " pg_catalog.set_config(name, value, true) IS NULL"
+        " FROM ROWS FROM (pg_catalog.unnest($1::pg_catalog.text[]), pg_catalog.unnest($2::pg_catalog.text[]))"
+        " AS s(name, value)",
+        [list(settings), list(settings.values())],
+        prepare=False,
+        binary=True,
     )
+    return {name: old.decode() for name, (old, _) in zip(settings, rows, strict=True)}
+
+
+@contextmanager
+def local_settings(connection: Connection, settings: Mapping[str, str]) -> Iterator[None]:
+    before = set_locally(connection, settings)
+    yield
+    set_locally(connection, before)  # after an error, the rollback does this

@@ -5,17 +5,18 @@ from __future__ import annotations
 import json
 import os
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from madpca import script, training
 from madpca.connection import Link
 from madpca.errors import InputError
 from madpca.fits import Fits
 from madpca.model import Model
-from madpca.options import FitOptions, MomentsOptions, check_names
+from madpca.options import FitOptions, MomentsOptions, Names, check_names
 from madpca.progress import Progress
 from madpca.results import Moments, Rows
 from madpca.session import Session, open_session
@@ -44,7 +45,7 @@ class Installation:
 
 
 class Database:
-    """Made by `connect`. Each call is all or nothing."""
+    """Made by `connect`. Each call is all or nothing, and threads may share the object."""
 
     def __init__(
         self, target: Target, schema: str | None, on_notice: Callable[[str], None], progress: bool | None
@@ -53,6 +54,7 @@ class Database:
         self._named_schema = schema
         self._on_notice = on_notice
         self._progress = progress
+        self._to_close = ExitStack()
 
     def __enter__(self) -> Database:
         return self
@@ -64,9 +66,15 @@ class Database:
         schema = f", schema {self._named_schema!r}" if self._named_schema else ""
         return f"<madpca.Database on {self._link}{schema}>"
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a madpca.Database cannot be pickled; send a model, or call madpca.connect over there"
+        )
+
     def close(self) -> None:
-        """Close the connection, if madpca opened it."""
-        self._link.close()
+        """Close the connection, if madpca opened it. The server of `embedded` stops."""
+        with self._to_close:
+            self._link.close()
 
     @contextmanager
     def _bare_session(self, description: str) -> Iterator[Session]:
@@ -157,9 +165,12 @@ class Database:
 
     def models(self) -> Rows:
         """The stored models, a row per model and group."""
+        return self._select("SELECT * FROM @.models ORDER BY model, group_key")
+
+    def filled_columns(self) -> Rows:
+        """The columns that `apply_in_place` filled, each with its model."""
         return self._select(
-            "SELECT model, group_key, source, n, rows_dropped, n_features, n_components, center, scale,"
-            " method, solver, created_at FROM @.models ORDER BY model, group_key"
+            "SELECT model, source::pg_catalog.text, column_name, has_trigger FROM @.filled_columns()"
         )
 
     def drop(self, model: str) -> None:
@@ -173,12 +184,27 @@ class Database:
         """Store the model in a document from `Model.to_json`, under its own name or as `model`."""
         if not isinstance(document, str | Mapping):
             raise InputError(f"expected a JSON document as text or a dict, not a {type(document).__name__}")
-        text = document if isinstance(document, str) else json.dumps(document)
+        text = document if isinstance(document, str) else json.dumps(document, ensure_ascii=False)
         with self._session("Importing", to_delete=replace) as session:
             name = session.value(
                 "SELECT @.import_model($1::pg_catalog.text::pg_catalog.jsonb, $2, $3)", text, model, replace
             )
             return Model(self, Fits.read(session, name))
+
+    def import_madlib(
+        self, model: str, pc_table: str, *, features: Names = None, replace: bool = False
+    ) -> Model:
+        """Store the model in MADlib's tables `pc_table` and `<pc_table>_mean`."""
+        names = None if features is None else [features] if isinstance(features, str) else list(features)
+        with self._session("Importing", to_delete=replace) as session:
+            session.rows(
+                "SELECT FROM @.import_madlib($1, $2, $3::pg_catalog.text[], $4)",
+                model,
+                pc_table,
+                names,
+                replace,
+            )
+            return Model(self, Fits.read(session, model))
 
 
 def connect(
@@ -188,7 +214,7 @@ def connect(
     on_notice: Callable[[str], None] = _print_notice,
     progress: bool | None = None,
 ) -> Database:
-    """Connect with a URL or conninfo, a psycopg connection, or a SQLAlchemy engine, connection or session.
+    """Connect with a URL or conninfo, a psycopg connection or pool, or a SQLAlchemy engine, connection or session.
 
     With no target, DATABASE_URL or else libpq's PG* variables are used. On a borrowed connection or session,
     madpca joins the caller's transaction, and never commits or closes it. With no `schema` and no
@@ -199,13 +225,15 @@ def connect(
     return Database(target, schema or os.environ.get("MADPCA_SCHEMA") or None, on_notice, progress)
 
 
-@contextmanager
-def embedded() -> Iterator[Database]:
-    """A private, temporary PostgreSQL with madpca installed. Its `dsn` lets you load data."""
+def embedded() -> Database:
+    """A private, temporary PostgreSQL with madpca installed. It is deleted by `close`, `with` or Python's end."""
     from madpca.server import temporary_server
 
-    with temporary_server() as server:
+    with ExitStack() as stack:
+        server = stack.enter_context(temporary_server())
         with connect(server.dsn, "madpca", on_notice=lambda _: None) as quiet:
             quiet.install()
-        with connect(server.dsn, "madpca") as database:
-            yield database
+        database = connect(server.dsn, "madpca")
+        database._to_close = stack.pop_all()
+    weakref.finalize(database, database._to_close.close)
+    return database

@@ -38,6 +38,8 @@ class InstallationError(Error):
 _BY_SQLSTATE: dict[str, type[Error]] = {
     "3F000": NotFoundError,
     "42602": InputError,
+    "42622": InputError,
+    "42701": InputError,
     "42703": NotFoundError,
     "42704": NotFoundError,
     "42710": AlreadyExistsError,
@@ -45,18 +47,21 @@ _BY_SQLSTATE: dict[str, type[Error]] = {
     "42P01": NotFoundError,
     "42P07": AlreadyExistsError,
 }
-_DATA_EXCEPTION_CLASS = "22"
 
 
 @contextmanager
 def translated() -> Iterator[None]:
-    """Raise the driver's errors as madpca's."""
+    """Raise the driver's errors as madpca's, without the server's screen of CONTEXT."""
     try:
         yield
     except psycopg.Error as error:
         state = error.sqlstate or ""
-        kind = InputError if state.startswith(_DATA_EXCEPTION_CLASS) else _BY_SQLSTATE.get(state, Error)
-        message = error.diag.message_primary or str(error).strip()
-        if error.diag.message_detail:
-            message += f"\nDETAIL: {error.diag.message_detail}"
-        raise kind(message, error.diag.message_hint, error.sqlstate) from error
+        kind = InputError if isinstance(error, psycopg.DataError) else _BY_SQLSTATE.get(state, Error)
+        # The rollback has restored the connection's own encoding, which is not that of the message.
+        fields = psycopg.errors.Diagnostic(error.pgresult, "utf-8")
+        message = fields.message_primary or str(error).strip()
+        if fields.message_detail:
+            message += f"\nDETAIL: {fields.message_detail}"
+        raise kind(message, fields.message_hint, error.sqlstate) from None
+    except UnicodeEncodeError as error:
+        raise InputError(f"{error.object[error.start]!a} cannot be written in {error.encoding}") from None

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import rich.progress
 
 _DELAY_SECONDS = 0.7
+_on_screen = threading.Lock()  # the console has room for one bar, whatever the number of threads
 
 
 class Progress:
@@ -33,6 +34,7 @@ class Progress:
             self._timer.join()
         if self._bar:
             self._bar.stop()
+            _on_screen.release()
 
     def expect(self, seconds: float) -> None:
         if seconds >= 2:
@@ -54,6 +56,8 @@ class Progress:
         from madpca.terminal import error_console
         from madpca.text import printable
 
+        if not _on_screen.acquire(blocking=False):
+            return
         bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,13 @@ from numpy.typing import NDArray
 from psycopg import RawCursor, errors, postgres, pq, sql
 from psycopg.adapt import Dumper
 from psycopg.rows import tuple_row
+from psycopg.types.json import set_json_loads
 
 from madpca import script
-from madpca.connection import Connection, Link
+from madpca.connection import Link
 from madpca.errors import InputError, InstallationError
 from madpca.kernels.spectrum import ARRAY_CELL
+from madpca.lenders import Connection
 from madpca.progress import Progress
 
 Floats = NDArray[np.float64]
@@ -57,7 +60,17 @@ def cursor_of(connection: Connection) -> RawCursor[tuple[Any, ...]]:
     cursor.format = pq.Format.BINARY
     cursor.adapters.register_dumper(Opaque, _OpaqueDumper)
     cursor.adapters.register_dumper(np.ndarray, _FloatsDumper)
+    set_json_loads(_json_reader(connection.info.encoding), cursor)
     return cursor
+
+
+@cache  # psycopg makes a class for each function that it is given
+def _json_reader(encoding: str) -> Callable[[Any], Any]:
+    return partial(_read_json, encoding)
+
+
+def _read_json(encoding: str, data: bytes) -> Any:
+    return json.loads(data.decode(encoding))
 
 
 def to_json(options: Mapping[str, object]) -> str:
@@ -71,7 +84,7 @@ def to_json(options: Mapping[str, object]) -> str:
         return value.item() if isinstance(value, np.generic) else value
 
     try:
-        return json.dumps({name: plain(name, value) for name, value in options.items()})
+        return json.dumps({name: plain(name, value) for name, value in options.items()}, ensure_ascii=False)
     except TypeError as error:
         raise InputError(f"an option has a value of the wrong type: {error}") from error
 

@@ -113,6 +113,7 @@ def test_a_server_crash():
             connection.execute(TABLE)
             madpca.connect(connection, SCHEMA).install()
         for call in [*calls("auto").values(), lambda db: db.install()]:
+            bystander = madpca.connect(psycopg.connect(dsn, autocommit=True), SCHEMA)
             with psycopg.connect(dsn, autocommit=True) as connection:
                 reset(madpca.connect(connection, SCHEMA))
                 old = contents(connection)
@@ -121,11 +122,10 @@ def test_a_server_crash():
                 call(madpca.connect(connection, SCHEMA))
                 os.kill(connection.info.backend_pid, signal.SIGKILL)  # the server restarts, and recovers
                 connection.close()
-            wait_until(lambda witness=installed: is_lost(witness) and is_up(dsn))
+            wait_until(lambda witness=bystander: is_lost(witness) and is_up(dsn))
             with psycopg.connect(dsn) as connection:
                 assert contents(connection) == old
-            installed = madpca.connect(dsn, SCHEMA)
-        installed.close()
+            assert installed.models() == []  # its own connection is opened again
 
 
 def is_lost(db):

@@ -1,5 +1,6 @@
 """A private, temporary PostgreSQL, started from the machine's own binaries."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -32,7 +33,7 @@ def temporary_server(**settings: str) -> Iterator[Server]:
     A keeper process owns the server, so it goes away however this process ends, even by SIGKILL.
     No signal handler is installed here, and any thread may call this.
     """
-    binaries = find_binaries()
+    binaries, owner = find_binaries(), os.getpid()
     options = [f"--{name}={value}" for name, value in settings.items()]
     with subprocess.Popen(
         [sys.executable, "-I", "-S", keeper.__file__, binaries.bin_dir, *binaries.to_copy, *options],
@@ -49,7 +50,8 @@ def temporary_server(**settings: str) -> Iterator[Server]:
                 yield Server(_dsn(folder), binaries.bin_dir)
         finally:
             # Closing the pipe would not do: a forked child of ours may hold it open.
-            _, failure = process.communicate(b"stop")
+            if os.getpid() == owner:
+                _, failure = process.communicate(b"stop")
     if not folder:
         raise Error(
             f"PostgreSQL in {binaries.bin_dir} did not start:\n{failure.decode(errors='replace').strip()}",
