@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test lint benchmark postgres madpca.sql
+.PHONY: demo test lint benchmark postgres madpca.sql revision
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -24,6 +24,9 @@ benchmark: .venv/with-benchmark postgres
 
 madpca.sql: .venv/installed
 	$(BIN)/madpca sql $(ARGS) > $@
+
+revision: .venv/installed
+	$(BIN)/python -c 'from madpca.script import checksum; print(checksum())' >> sql/install/revisions.txt
 
 # Only a machine with no PostgreSQL of its own downloads one.
 postgres: .venv/installed

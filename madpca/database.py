@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn
 
-from madpca import script, training
+from madpca import installing, script, training
 from madpca.connection import Link
 from madpca.errors import InputError
 from madpca.fits import Fits
@@ -22,7 +22,7 @@ from madpca.results import Moments, Rows
 from madpca.session import Session, open_session
 from madpca.sources import as_relation
 from madpca.text import printable
-from madpca.versions import Need, check_version
+from madpca.versions import Need, check_version, installed_build
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -109,22 +109,36 @@ class Database:
     def install(self, *, plpython: bool = False, extensions: bool = True) -> Installation:
         """Install or upgrade. `plpython` creates that extension; `extensions=False` declines `cube`."""
         with self._bare_session("Installing") as session:
-            session.run(script.install_script(self._named_schema, extensions=extensions, plpython=plpython))
-            session.find_schema(self._named_schema, to_delete=False)
-            methods = session.value("SELECT ARRAY(SELECT method FROM @.methods() WHERE available)")
+            methods = installing.install(
+                session, self._named_schema, extensions=extensions, plpython=plpython
+            )
             return Installation(session.schema, script.VERSION, methods)
 
     def uninstall(self, *, force: bool = False) -> None:
         """Remove madpca from its schema. Refuses while models exist, unless `force` is set."""
         with self._bare_session("Uninstalling") as session:
             session.find_schema(self._named_schema, to_delete=True)
-            session.rows("SELECT @.uninstall($1) IS NULL", force)
+            installing.uninstall(session, force)
 
     def version(self) -> str:
         """The version that is installed in the database."""
         with self._bare_session("Connecting") as session:
             session.find_schema(self._named_schema, to_delete=False)
-            return str(session.value("SELECT @.version()"))
+            return installed_build(session).version
+
+    def methods(self) -> Rows:
+        """The ways to compute moments in this server, and how to get the missing ones."""
+        return self._select("SELECT * FROM @.methods()")
+
+    def grant_access(self, role: str, *, write: bool = False) -> None:
+        """Let a role read and apply every model of the schema; with `write`, also fit, update and drop them."""
+        with self._session("Granting", to_delete=True) as session:
+            session.rows("SELECT @.grant_access($1, $2) IS NULL", role, write)
+
+    def revoke_access(self, role: str) -> None:
+        """Take back all that `grant_access` gave."""
+        with self._session("Revoking", to_delete=True, need="fitting") as session:
+            session.rows("SELECT @.revoke_access($1) IS NULL", role)
 
     def moments(self, source: Source, **options: Unpack[MomentsOptions]) -> list[Moments]:
         """Means, standard deviations, covariance and correlation: one item per group. Writes nothing."""

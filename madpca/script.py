@@ -1,7 +1,9 @@
 """Assemble `sql/` and `migrations/` into the one script that installs madpca."""
 
 import hashlib
+import json
 import re
+from dataclasses import asdict, dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -11,11 +13,43 @@ _PACKAGE = Path(__file__).parent
 _ROOT = _PACKAGE if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent
 
 VERSION = version("madpca")
+# Raise it when a call that reads or applies a model keeps its signature but changes its meaning.
+READING_INTERFACE = 1
+# An upgrade locks _models, and makes the private functions and types anew. So a call takes this lock before it uses
+# any of them. The table is never read, so this needs no privilege on it.
+AWAIT_UPGRADE = "WHERE false AND EXISTS (SELECT FROM @extschema@._models)"
+
+
+@dataclass(frozen=True)
+class Build:
+    """One state of the SQL. `revision` orders the builds between two releases."""
+
+    version: str
+    revision: int
+    reading_interface: int
+    checksum: str
+
+    def __str__(self) -> str:
+        return f"{self.version}, revision {self.revision}"
+
+    @property
+    def rank(self) -> list[int]:
+        major, minor, patch = map(int, re.findall(r"\d+", self.version)[:3])
+        return [major, minor, patch, self.revision]
 
 
 @cache
 def _read(name: str) -> str:
     return (_ROOT / "sql" / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def _expand(text: str, **aliases: str) -> str:
+    """Puts the file of `sql/install` in place of each `@include name@`."""
+
+    def included(match: re.Match[str]) -> str:
+        return _expand(_read(f"install/{aliases.get(match[1], match[1])}"), **aliases)
+
+    return re.sub(r"@include (\w+)@", included, text)
 
 
 def _concatenate(path: Path) -> str:
@@ -30,11 +64,20 @@ def _digest(text: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    return f"$madpca${text}$madpca$"
+    """An expression for the text. It hides the colons that SQLAlchemy's text() would take for parameters."""
+    hidden = re.sub(r"(?<![:\w]):(?=[\w$])|(?<=\\):", "@colon@", text)
+    literal = f"$madpca${hidden}$madpca$"
+    return literal if hidden == text else f"replace({literal}, '@colon@', ':')"
 
 
 def _array(texts: list[str]) -> str:
     return f"ARRAY[{', '.join(map(_quoted, texts))}]"
+
+
+def _names(kind: str, sql: str) -> str:
+    """The names of the objects of a kind that the SQL creates, as a literal."""
+    names = re.findall(rf"CREATE (?:OR REPLACE )?(?:{kind}) @extschema@\.(\w+)", sql)
+    return f"'{{{','.join(dict.fromkeys(names))}}}'::name[]"
 
 
 def _kernel_loader(match: re.Match[str]) -> str:
@@ -62,14 +105,37 @@ def _with_signatures(sql: str) -> str:
     return re.sub(r"COMMENT ON FUNCTION (@extschema@\.\w+) IS", complete, sql)
 
 
+def _with_waits(sql: str) -> str:
+    """Starts each public routine with the wait for an upgrade. `uninstall` takes a stronger lock itself."""
+
+    def waiting(match: re.Match[str]) -> str:
+        head, body = match.groups()
+        if "IMMUTABLE" in head:
+            return match[0]
+        if "LANGUAGE sql" in head:
+            return f"{head} SELECT @await_upgrade@;{body}$$"
+        return f"{head} BEGIN PERFORM @await_upgrade@;{body}; END $$"
+
+    public = r"CREATE OR REPLACE (?:FUNCTION|PROCEDURE) @extschema@\.(?!_|uninstall)[^;]*? AS \$\$"
+    # PL/pgSQL takes its options only at the very start.
+    marked = re.sub(rf"({public}(?:\s*#[^\n]*\n)?)(.*?)\$\$", waiting, sql, flags=re.DOTALL)
+    return marked.replace("@await_upgrade@", AWAIT_UPGRADE)
+
+
+@cache
+def _numpy_source() -> str:
+    return re.sub(r"@load (\w+)@", _kernel_loader, _read("install/numpy"))
+
+
 @cache
 def _parts() -> tuple[dict[str, str], str, str]:
     """The migrations by name, the routines, and the PL/Python functions."""
     migrations = {
         path.stem: path.read_text(encoding="utf-8") for path in sorted(_ROOT.glob("migrations/*.sql"))
     }
-    numpy = re.sub(r"@load (\w+)@", _kernel_loader, _read("install/numpy"))
-    routines = _with_signatures(_concatenate(_ROOT / "sql"))
+    numpy = _numpy_source()
+    routines = _with_waits(_with_signatures(_expand(_concatenate(_ROOT / "sql"))))
+    routines = routines.replace("@relations@", _names("TABLE|VIEW", "".join(migrations.values()) + routines))
     routines = routines.replace("@version@", VERSION).replace("@numpy_checksum@", _digest(numpy))
     return migrations, routines, numpy.replace("@numpy_checksum@", _digest(numpy))
 
@@ -81,6 +147,18 @@ def checksum() -> str:
     return _digest("".join(migrations.values()) + routines)
 
 
+@cache
+def _revisions() -> list[str]:
+    """The checksums that `make revision` has recorded, oldest first."""
+    return _concatenate(_ROOT / "sql/install/revisions.txt").split()
+
+
+def build() -> Build:
+    """SQL that has changed since the last recorded revision counts as the next one."""
+    revision = len(_revisions()) + (_revisions()[-1] != checksum())
+    return Build(VERSION, revision, READING_INTERFACE, checksum())
+
+
 def find_installations_sql() -> str:
     return _read("install/find")
 
@@ -88,18 +166,36 @@ def find_installations_sql() -> str:
 def install_script(schema: str | None = None, *, extensions: bool = True, plpython: bool = False) -> str:
     """One SQL statement that installs or upgrades madpca."""
     migrations, routines, numpy = _parts()
-    values = {
+    return _statement(
+        "install",
+        schema,
+        extensions=str(bool(extensions)),
+        plpython=str(bool(plpython)),
+        build=_quoted(json.dumps(asdict(build()) | {"rank": build().rank})),
+        migration_names=_array(list(migrations)),
+        migration_scripts=_array(list(migrations.values())),
+        routines_script=_quoted(routines.replace("@checksum@", checksum())),
+        numpy_script=_quoted(numpy.replace("CREATE OR REPLACE ", "CREATE ")),
+        numpy_digest=_quoted(_digest(_numpy_source())),
+    )
+
+
+def uninstall_script(schema: str, *, force: bool) -> str:
+    """One SQL statement that runs `uninstall` as the installation's owner."""
+    return _statement("uninstall", schema, force=str(bool(force)))
+
+
+def _statement(action: str, schema: str | None, **values: str) -> str:
+    migrations, routines, numpy = _parts()
+    everything = "".join(migrations.values()) + routines
+    values |= {
         # In hexadecimal, so that no name can end the quotes around it.
         "schema": "NULL"
         if schema is None
         else f"convert_from(decode('{schema.encode().hex()}', 'hex'), 'UTF8')",
-        "extensions": str(extensions).lower(),
-        "plpython": str(plpython).lower(),
-        "checksum": _quoted(checksum()),
-        "find": find_installations_sql(),
-        "migration_names": _array(list(migrations)),
-        "migration_scripts": _array(list(migrations.values())),
-        "routines_script": _quoted(routines.replace("@checksum@", checksum())),
-        "numpy_script": _quoted(numpy),
+        "names": _names(r"\w+", everything + numpy),
+        "relations": _names("TABLE|VIEW", everything),
+        "numpy_names": _names(r"\w+", numpy),
     }
-    return re.sub(r"@(\w+)@", lambda match: values.get(match[1], match[0]), _read("install/install"))
+    template = _expand(_read("install/everywhere"), action=action)
+    return re.sub(r"@(\w+)@", lambda match: values.get(match[1], match[0]), template)

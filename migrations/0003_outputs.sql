@@ -4,15 +4,3 @@ ALTER TABLE @extschema@._models
     ADD key_types       jsonb,         -- the type and collation of each group column, by its name
     ADD digest          text,          -- of the numbers that scores depend on
     ADD last_filled_at  timestamptz;   -- readers may set it too, so that an older snapshot cannot replace the model
-
-DO $$
-DECLARE
-    reader text;
-BEGIN
-    FOR reader IN
-        SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END FROM pg_class, aclexplode(relacl)
-        WHERE reltype = pg_typeof(NULL::@extschema@._models) AND privilege_type = 'SELECT' AND grantee <> relowner
-    LOOP
-        EXECUTE format('GRANT UPDATE (last_filled_at) ON @extschema@._models TO %s', reader);
-    END LOOP;
-END $$;

@@ -148,7 +148,7 @@ def test_an_upgrade_keeps_models_and_drops_old_functions(connection, monkeypatch
         "CREATE VIEW mine AS SELECT *, madpca.project(model, '{1, 2}'::float8[]) FROM madpca.loadings"
     )
     with pytest.raises(madpca.InstallationError, match=r'(?s)another build.*Run "madpca install"'):
-        db.models()
+        db.fit("n", "points")
 
     db.install(extensions=False)
     madpca.connect(connection, "fresh").install(extensions=False)

@@ -18,7 +18,10 @@ app = App(
     result_action="return_none",
 )
 _GROUPS = {
-    "Setting up": [setup.demo, setup.install, setup.uninstall, setup.sql, setup.version],
+    "Setting up": [
+        *(setup.demo, setup.install, setup.uninstall, setup.sql, setup.version),
+        *(setup.methods, setup.grant_access, setup.revoke_access),
+    ],
     "Models": [
         *(models.fit, models.update, models.refit, models.moments, show.show, report.report),
         *(models.list_, models.drop, models.export_model, models.import_model),

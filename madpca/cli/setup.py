@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from madpca.cli.common import DEFAULT_CONNECTION, Connection, say
+from madpca.cli.common import DEFAULT_CONNECTION, Connection, print_table, say
 
 Extensions = Annotated[bool, Parameter(negative="--no-extensions")]
 
@@ -66,3 +66,32 @@ def version(*, connection: Connection = DEFAULT_CONNECTION) -> None:
     """Print the version that is installed in the database."""
     with connection.open() as db:
         say(db.version())
+
+
+def methods(*, connection: Connection = DEFAULT_CONNECTION) -> None:
+    """List the ways to compute moments in this server, and how to get the missing ones."""
+    with connection.open() as db:
+        print_table(db.methods())
+
+
+def grant_access(role: str, /, *, write: bool = False, connection: Connection = DEFAULT_CONNECTION) -> None:
+    """Let a role read and apply every model of the schema.
+
+    Args:
+        role: The role's name, without quotes.
+        write: It may also fit, update and drop them.
+    """
+    with connection.open() as db:
+        db.grant_access(role, write=write)
+    say(f"{role} can now {'read and write' if write else 'read'} the models.")
+
+
+def revoke_access(role: str, /, *, connection: Connection = DEFAULT_CONNECTION) -> None:
+    """Take back all that grant-access gave a role.
+
+    Args:
+        role: The role's name, without quotes.
+    """
+    with connection.open() as db:
+        db.revoke_access(role)
+    say(f"Revoked the access of {role}.")

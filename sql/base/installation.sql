@@ -5,7 +5,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN '@version@';
 COMMENT ON FUNCTION @extschema@.version IS 'The installed version of madpca.';
 
--- The Python client calls private functions, so it checks that they are the ones it was built with.
+-- A Citus coordinator calls private functions on its workers, so it checks that they are of its own build.
 CREATE OR REPLACE FUNCTION @extschema@._checksum() RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN '@checksum@';
@@ -13,6 +13,28 @@ RETURN '@checksum@';
 CREATE OR REPLACE FUNCTION @extschema@._schema() RETURNS oid
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN (SELECT relnamespace FROM pg_class WHERE reltype = pg_typeof(NULL::@extschema@._models));
+
+CREATE OR REPLACE FUNCTION @extschema@._ledger() RETURNS regclass
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (SELECT oid FROM pg_class WHERE relnamespace = @extschema@._schema() AND relname = '_madpca_installation');
+
+-- madpca's tables and views, and the ledger. script.py takes the names from the statements that create them.
+CREATE OR REPLACE FUNCTION @extschema@._own_relations() RETURNS SETOF regclass
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT oid::regclass FROM pg_class
+    WHERE relnamespace = @extschema@._schema() AND relname = ANY (@relations@ || '{_madpca_installation}');
+END $$;
+
+-- The tables that the migrations make.
+CREATE OR REPLACE FUNCTION @extschema@._own_tables() RETURNS SETOF regclass
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT r FROM @extschema@._own_relations() AS r JOIN pg_class c ON c.oid = r
+    WHERE c.relkind = 'r' AND r <> @extschema@._ledger();
+END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._extension_schema(extension name) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -54,17 +76,19 @@ END $$;
 COMMENT ON FUNCTION @extschema@.methods IS
     'The ways to compute moments in this server, slowest first, and how to get the missing ones.';
 
-CREATE OR REPLACE FUNCTION @extschema@._report_installation() RETURNS void
+-- Returns the methods that are available.
+CREATE OR REPLACE FUNCTION @extschema@._report_installation() RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    usable CONSTANT text := (SELECT string_agg(method, ', ') FROM @extschema@.methods() WHERE available);
     lacking record;
 BEGIN
     RAISE NOTICE 'madpca % is installed in schema %, with the methods: %',
-        @extschema@.version(), @extschema@._schema()::regnamespace,
-        (SELECT string_agg(method, ', ') FROM @extschema@.methods() WHERE available);
+        @extschema@.version(), @extschema@._schema()::regnamespace, usable;
     FOR lacking IN SELECT * FROM @extschema@.methods() WHERE NOT available LOOP
         RAISE NOTICE 'the faster method "%" is not available. %', lacking.method, lacking.how_to_enable;
     END LOOP;
+    RETURN usable;
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@.uninstall(force boolean DEFAULT false) RETURNS void
@@ -75,6 +99,7 @@ DECLARE
         'BEGIN PERFORM @extschema@.uninstall(%L); EXCEPTION WHEN invalid_schema_name OR undefined_function THEN END',
             force)));
     propagation CONSTANT text := current_setting('citus.enable_ddl_propagation', true);
+    tables CONSTANT text := @extschema@._commas(ARRAY(SELECT t::text FROM @extschema@._own_tables() AS t));
     models text[];
     objects text[];
     kind text;
@@ -92,11 +117,14 @@ BEGIN
 
     -- Each node of a Citus cluster has an installation of its own.
     PERFORM set_config('citus.enable_ddl_propagation', 'off', true) WHERE propagation IS NOT NULL;
-    SELECT i.objects || ARRAY(
-        SELECT 'ROUTINE ' || p.oid::regprocedure FROM pg_proc p
-        WHERE p.pronamespace = home AND (starts_with(p.proname, '_numpy_') OR p.proname = '_array_bytes')
-          AND 'ROUTINE ' || p.oid::regprocedure <> ALL (i.objects))
-    INTO objects FROM @extschema@._madpca_installation i;
+    -- The names come from the catalogs, so that the ledger's text is never run.
+    objects := ARRAY(
+        SELECT o.name FROM @extschema@._madpca_installation i, (
+            SELECT 'ROUTINE ' || oid::regprocedure, starts_with(proname, '_numpy_') OR proname = '_array_bytes'
+            FROM pg_proc WHERE pronamespace = home
+            UNION ALL SELECT 'VIEW ' || oid::regclass, false FROM pg_class WHERE relnamespace = home
+            UNION ALL SELECT 'TYPE ' || oid::regtype, false FROM pg_type WHERE typnamespace = home
+        ) AS o(name, is_for_numpy) WHERE o.name = ANY (i.objects) OR o.is_for_numpy);
     -- Functions return the views' rows, and the views call functions: hence two rounds of routines.
     -- Nothing cascades, so an object of the user's that needs madpca stops the removal.
     FOR kind, names IN
@@ -113,7 +141,7 @@ BEGIN
     LOOP
         EXECUTE format('DROP %s IF EXISTS %s', kind, names);
     END LOOP;
-    DROP TABLE @extschema@._weights, @extschema@._fits, @extschema@._models, @extschema@._madpca_installation;
+    EXECUTE format('DROP TABLE %s, @extschema@._madpca_installation', tables);
     PERFORM set_config('citus.enable_ddl_propagation', propagation, true) WHERE propagation IS NOT NULL;
     EXECUTE on_workers;
 EXCEPTION WHEN dependent_objects_still_exist THEN

@@ -95,33 +95,11 @@ LANGUAGE sql STABLE
 RETURN format('worker %s lacks this version of madpca, or your access to it; run install again', node_name);
 
 -- A statement that runs the given one on every worker, or does nothing where there are none. It needs no
--- function of madpca's, so that uninstall can run it last. Each worker commits by itself.
+-- function of madpca's, so that uninstall can run it last.
 CREATE OR REPLACE FUNCTION @extschema@._on_workers_sql(statement text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    -- The caller's own transaction may hold a lock there, and would wait for ever.
-    on_worker CONSTANT text := format($sql$BEGIN
-            PERFORM pg_catalog.set_config('citus.enable_ddl_propagation', 'off', true),
-                pg_catalog.set_config('lock_timeout', '30s', true), pg_catalog.set_config('madpca.schema', %L, true);
-            EXECUTE %L;
-        END$sql$, (SELECT nspname FROM pg_namespace WHERE oid = @extschema@._schema()), statement);
 BEGIN
-    RETURN 'DO ' || quote_literal(CASE WHEN NOT @extschema@._has_citus() THEN 'BEGIN END' ELSE format($sql$
-        DECLARE
-            failure record;
-        BEGIN
-            IF citus_is_coordinator() AND EXISTS (SELECT FROM citus_get_active_worker_nodes()) THEN
-                FOR failure IN SELECT * FROM run_command_on_workers(%L) WHERE NOT success LOOP
-                    RAISE external_routine_exception USING HINT = 'Put that right, and run this again.',
-                        MESSAGE = format('worker %%s:%%s failed: %%s',
-                            failure.nodename, failure.nodeport, failure.result);
-                END LOOP;
-            END IF;
-        END$sql$, 'DO ' || quote_literal(on_worker)) END);
-END $$;
-
-CREATE OR REPLACE FUNCTION @extschema@._on_workers(statement text) RETURNS void
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    EXECUTE @extschema@._on_workers_sql(statement);
+    RETURN format('DO %L', format('DECLARE target CONSTANT text := %L; statement CONSTANT text := %L; BEGIN %s END',
+        (SELECT nspname FROM pg_namespace WHERE oid = @extschema@._schema()), statement,
+        $workers$@include on_workers@$workers$));
 END $$;
