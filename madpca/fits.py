@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from madpca.group_keys import GroupIndex
 from madpca.kernels.spectrum import read_array
-from madpca.session import Floats, Session
+from madpca.session import Floats, Opaque, Session
 
-# Over a row m of _models and its rows f of _fits.
+# Over a row m of _models, its array `fits` of _fits, and each of those as f, WITH ORDINALITY.
 FIT_COLUMNS = """
-    CASE WHEN pg_catalog.row_number() OVER () = 1 THEN pg_catalog.to_jsonb(m) END,
+    CASE WHEN f.ordinality = 1 THEN pg_catalog.to_jsonb(m) END,
+    CASE WHEN f.ordinality = 1 AND (m).model IS NULL
+        THEN ARRAY[pg_catalog.record_send(m), pg_catalog.array_send(fits)] END,
     (m).created_at, f.group_key::pg_catalog.text, f.n, f.rows_dropped, f.total_variance,
-    pg_catalog.array_send(ARRAY[f.mean, f.mean_residual, f.std_dev, f.scale, f.diagonal, f.eigenvalues]),
-    pg_catalog.array_send(f.components)"""
+    CASE WHEN f.n_components > 0 THEN pg_catalog.array_send(
+        ARRAY[f.mean, f.mean_residual, f.std_dev, f.scale, f.diagonal, f.eigenvalues]) END,
+    CASE WHEN f.n_components > 0 THEN pg_catalog.array_send(f.components) END"""
 
 
 @dataclass(frozen=True)
@@ -56,19 +60,36 @@ class Fits:
     method: str
     solver: str
     created_at: datetime
+    key_types: dict[str, Any] | None
     groups: list[Fit]
+    # An unstored model and its fits as the server made them, for the server to write as a document.
+    unstored: list[Opaque] = field(repr=False)
+    is_chosen: bool = False  # whether the caller picked its one group, which then serves every row
+
+    @cached_property
+    def index(self) -> GroupIndex:
+        keys = [fit.key_json for fit in self.groups]
+        return GroupIndex(self.options["group_by"], self.key_types or {}, keys)
+
+    @cached_property
+    def largest_shape(self) -> tuple[int, int]:
+        """The most components, and the most features, of any group."""
+        counts, widths = zip(*(fit.components.shape for fit in self.groups), strict=True)
+        return max(counts), max(widths)
 
     @classmethod
     def from_rows(cls, rows: list[tuple[Any, ...]]) -> Fits:
-        stored = rows[0][0]
-        same = {
-            name: stored[name] for name in ("source", "columns", "is_array", "options", "method", "solver")
-        }
-        return cls(
-            name=stored["model"], created_at=rows[0][1], groups=[Fit(*row[2:]) for row in rows], **same
-        )
+        stored, sent, created_at = rows[0][:3]
+        names = ("source", "columns", "is_array", "options", "method", "solver")
+        same = {name: stored[name] for name in names} | {"key_types": stored.get("key_types")}
+        groups = [Fit(*row[3:]) for row in rows if row[-1] is not None]
+        unstored = [Opaque(data) for data in sent or ()]
+        return cls(name=stored["model"], created_at=created_at, groups=groups, unstored=unstored, **same)
 
     @classmethod
     def read(cls, session: Session, name: str) -> Fits:
-        query = f"SELECT {FIT_COLUMNS} FROM @._read_model($1) AS r(m, fits), pg_catalog.unnest(fits) AS f"
+        query = (
+            f"SELECT {FIT_COLUMNS} FROM @._read_model($1) AS r(m, fits),"
+            " pg_catalog.unnest(fits) WITH ORDINALITY AS f"
+        )
         return cls.from_rows(session.rows(query, name))

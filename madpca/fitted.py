@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from datetime import datetime
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from madpca.errors import Error, InputError
+from madpca.errors import Error, InputError, NotFoundError
 from madpca.fits import Fit, Fits
+from madpca.group_keys import Key, Undecided, rows_by_key
+from madpca.inputs import Input, Wanted, read
+from madpca.key_values import key_json
+from madpca.projection import Projection
 from madpca.results import Rows
 from madpca.session import Floats
 from madpca.text import cell, counted
 
 _MOST_IN_REPR = 10
+_VALUES_IN_A_BLOCK = 2**21
 
 
 class Fitted:
@@ -108,9 +116,11 @@ class Fitted:
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
-        columns = self._fits.columns
-        names = [f"{columns[0]}[{i + 1}]" for i in range(len(self.mean_))] if self._fits.is_array else columns
-        return np.array(names, dtype=object)
+        return np.array(self._feature_names(self._fit), dtype=object)
+
+    def _feature_names(self, fit: Fit) -> list[str]:
+        columns, width = self._fits.columns, fit.components.shape[1]
+        return [f"{columns[0]}[{i + 1}]" for i in range(width)] if self._fits.is_array else columns
 
     @property
     def n_features_in_(self) -> int:
@@ -129,45 +139,102 @@ class Fitted:
     def rows_dropped_(self) -> int:
         return self._fit.rows_dropped
 
-    def transform(self, x: ArrayLike) -> Floats:
-        """The scores of rows in memory, NaN for a gap. A data frame's columns are matched by name."""
-        values = to_numbers(x, self._fits.columns, self._fits.is_array)
-        if values.shape[-1] != self.n_features_in_:
-            raise InputError(f"the model needs {self.n_features_in_} values a row, not {values.shape[-1]}")
-        if np.isinf(values).any():
-            raise InputError(
-                f'column "{self.feature_names_in_[np.nonzero(np.isinf(values))[-1][0]]}" holds infinity'
-            )
-        if self._fits.options.get("missing") == "mean":
-            values = np.where(np.isnan(values), self.mean_, values)
-        if self._fits.options["center"]:
-            values = values - self.mean_ - self._fit.vectors["mean_residual"]
-        return (values / self.scale_) @ self.components_.T / self._score_units()
+    def transform(self, x: object) -> Floats:
+        """The scores of one row or many in memory, NaN for a gap. Whatever has names is matched by name.
 
-    def inverse_transform(self, scores: ArrayLike) -> Floats:
-        """Scores of the first components, or a data frame with `pc1`, `pc2`, ..., in the original units."""
-        present = list(getattr(scores, "columns", []))
-        names = [name for name in (f"pc{i + 1}" for i in range(self.n_components_)) if name in present]
-        as_array = not names and "scores" in present
-        wanted = ["scores"] if as_array else [f"pc{i + 1}" for i in range(max(len(names), 1))]
-        values = to_numbers(scores, wanted, as_array)
-        k = values.shape[-1]
-        if k > self.n_components_:
-            raise InputError(f"the model has {self.n_components_} components, not {k}")
-        return (values * self._score_units()[:k]) @ self.components_[:k] * self.scale_ + self.center_
+        With groups, each row is scored by the group that its own columns name, unless a group was chosen.
+        """
 
-    def _score_units(self) -> Floats:
-        return (
-            np.sqrt(self.explained_variance_) if self._fits.options["whiten"] else np.ones(self.n_components_)
+        def scores(fit: Fit, values: Floats) -> Floats:
+            names = self._feature_names(fit)
+            if values.shape[1] != len(names):
+                raise InputError(f"the model needs {len(names)} values a row, not {values.shape[1]}")
+            if np.isinf(values).any():
+                raise InputError(f'column "{names[np.isinf(values).any(axis=0).argmax()]}" holds infinity')
+            return self._projection(fit).scores(values)
+
+        return self._by_group(self._read_rows(x), scores, self._fits.largest_shape[0])
+
+    def inverse_transform(self, scores: object) -> Floats:
+        """Scores of the first components, by position or as `pc1`, `pc2`, ..., in the original units."""
+        most, width = self._fits.largest_shape
+
+        def reconstruct(fit: Fit, values: Floats) -> Floats:
+            k = len(fit.components)
+            # Beside a group with more components, the scores of this one end in gaps.
+            if values.shape[1] > most or not np.isnan(values[:, k:]).all():
+                raise InputError(f"the model has {counted(k, 'component')}, not {values.shape[1]}")
+            if np.isinf(values).any():
+                raise InputError("the scores hold infinity")
+            return self._projection(fit).reconstruct(values[:, :k])
+
+        names = [f"pc{i + 1}" for i in range(most)]
+        wanted = Wanted(names, "scores", self._key_columns, allows_fewer=True)
+        return self._by_group(read(scores, wanted), reconstruct, width)
+
+    @property
+    def _key_columns(self) -> list[str]:
+        return [] if self._fits.is_chosen else self._fits.options["group_by"]
+
+    def _read_rows(self, x: object) -> Input:
+        fits = self._fits
+        array = fits.columns[0] if fits.is_array else None
+        return read(x, Wanted(self._feature_names(fits.groups[0]), array, self._key_columns))
+
+    def _by_group(self, rows: Input, compute: Callable[[Fit, Floats], Floats], width: int) -> Floats:
+        """Each row's result from its own group, filled up with NaN to `width`."""
+        count, size = rows.values.shape
+        result = np.full((count, width), np.nan)
+        for fit, own in self._rows_of_groups(rows) if rows.keys else [(self._fit, np.arange(count))]:
+            for block in np.array_split(own, 1 + len(own) * size // _VALUES_IN_A_BLOCK):
+                computed = compute(fit, rows.take(block))
+                result[block, : computed.shape[1]] = computed
+        return result[0] if rows.is_one_row else result
+
+    def _rows_of_groups(self, rows: Input) -> list[tuple[Fit, NDArray[np.intp]]]:
+        parts = rows_by_key(rows.keys)
+        found = list(zip(self._find_groups([key for key, _ in parts]), parts, strict=True))
+        if unknown := [part for fit, part in found if fit is None]:
+            count = counted(sum(len(own) for _, own in unknown), "row")
+            message = f"{count} got NaN, for an unknown group such as {key_json(unknown[0][0])}"
+            warnings.warn(message, stacklevel=4)
+        return [(fit, np.array(own)) for fit, (_, own) in found if fit is not None]
+
+    def _find_groups(self, keys: Sequence[Key]) -> list[Fit | None]:
+        index = self._fits.index
+        found = [index.find(key) for key in keys]
+        if undecided := {i: why for i, why in enumerate(found) if isinstance(why, Undecided)}:
+            stored = self._stored_keys([keys[i] for i in undecided], next(iter(undecided.values())))
+            for i, key in zip(undecided, stored, strict=True):
+                found[i] = None if key is None else index.find(key)
+        return [self._fits.groups[at] if isinstance(at, int) else None for at in found]
+
+    def _stored_keys(self, keys: Sequence[Key], why: Undecided) -> list[Key | None]:
+        """For keys that only a server can compare, the stored key that each one matches."""
+        raise NotFoundError(
+            f"no group is written as {key_json(keys[0])}, and only the server can tell whether one equals it"
+            f" in the column {why.column!r}, of type {why.type}",
+            "Write the key as group_keys shows it, or use a stored model that has its connection.",
+        )
+
+    def _projection(self, fit: Fit) -> Projection:
+        options = self._fits.options
+        return Projection(
+            **{name: fit.vectors[name] for name in ("mean", "mean_residual", "scale", "eigenvalues")},
+            components=fit.components,
+            center=options["center"],
+            whiten=options["whiten"],
+            fills_gaps=options.get("missing") == "mean",
         )
 
     def to_sklearn(self) -> Any:
-        """A fitted scikit-learn pipeline that gives the same scores."""
+        """A fitted scikit-learn pipeline that gives the same scores. A clone fits with the same options."""
         try:
             from madpca.sklearn_export import to_pipeline
-        except ModuleNotFoundError as error:
-            raise Error("to_sklearn needs scikit-learn", "Run: pip install scikit-learn") from error
-        return to_pipeline(self, named=not self._fits.is_array)
+        except ImportError as error:
+            hint = "Run: pip install 'scikit-learn>=1.6'"
+            raise Error("to_sklearn needs scikit-learn 1.6 or later", hint) from error
+        return to_pipeline(self, deepcopy(self._projection(self._fit)), named=not self._fits.is_array)
 
     def __repr__(self) -> str:
         fits = self._fits
@@ -186,33 +253,3 @@ class Fitted:
         )
         table = Rows(["component", "eigenvalue", "proportion", "cumulative"], lines)
         return f"<{title}: {', '.join([shape, rows, *flags])}>\n{table!r}"
-
-
-def to_numbers(x: Any, columns: list[str], is_array: bool) -> Floats:
-    """One row or many. Whatever has names, such as a data frame, one of its rows or a dict, is read by name."""
-    try:
-        if hasattr(x, "keys") and not hasattr(x, "columns") and any(isinstance(key, str) for key in x.keys()):  # noqa: SIM118
-            if absent := [name for name in columns if name not in x]:
-                raise InputError(f"the row has no value for {', '.join(map(repr, absent))}")
-            x = x[columns[0]] if is_array else [x[name] for name in columns]
-        if hasattr(x, "columns"):
-            import narwhals
-
-            absent = [name for name in columns if name not in list(x.columns)]
-            if absent:
-                raise InputError(f"the data frame has no column {', '.join(map(repr, absent))}")
-            series = [narwhals.from_native(x[name], series_only=True) for name in columns]
-            if is_array:
-                x = series[0].to_list()
-            elif texts := [column.name for column in series if column.dtype == narwhals.String]:
-                raise InputError(f"column {texts[0]!r} of the data frame is text, not a number")
-            else:
-                x = np.column_stack([column.cast(narwhals.Float64).to_numpy() for column in series])
-        values = np.asarray(x, dtype=np.float64)
-    except InputError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise InputError(f"the rows are not a table of numbers: {error}") from error
-    if values.ndim not in (1, 2):
-        raise InputError(f"expected a row or a table of rows, not {values.ndim} dimensions")
-    return values

@@ -3,30 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
-import json
-import re
-from collections.abc import Mapping
-from datetime import date, datetime, time, timezone
-from decimal import Decimal
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from madpca import in_place, training
-from madpca.errors import InputError, NotFoundError
-from madpca.fits import Fits
-from madpca.fitted import Fitted, to_numbers
+from madpca.errors import Error, InputError, NotFoundError
+from madpca.fits import Fit, Fits
+from madpca.fitted import Fitted
+from madpca.group_keys import Key, Undecided, exact_key
+from madpca.key_values import key_json
 from madpca.options import ComponentOptions, Layout, Names, ScanOptions, check_names
 from madpca.report.figures import Figures
 from madpca.results import Rows
 from madpca.session import to_json
 from madpca.sources import as_relation, is_select, relation_name
+from madpca.text import suggestion
 
 if TYPE_CHECKING:
     import altair
     import sqlalchemy
-    from numpy.typing import ArrayLike
     from typing_extensions import Unpack
 
     from madpca.database import Database
@@ -38,11 +34,31 @@ _KEEP = "(SELECT keep FROM pg_catalog.jsonb_to_record($4) AS o(keep pg_catalog.t
 
 
 class Model(Fitted):
-    """A fitted PCA. Get one from `Database.fit` or `Database.model`."""
+    """A fitted PCA. Get one from `Database.fit` or `Database.model`.
 
-    def __init__(self, database: Database, fits: Fits) -> None:
+    Pickling it, or a deep copy, keeps its numbers and leaves its database behind.
+    """
+
+    def __init__(self, database: Database | None, fits: Fits) -> None:
         super().__init__(fits)
-        self.database = database
+        self._database = database
+
+    def __reduce__(self) -> tuple[type[Model], tuple[None, Fits]]:
+        return Model, (None, dataclasses.replace(self._fits, unstored=[]))
+
+    def __copy__(self) -> Model:
+        return Model(self._database, self._fits)
+
+    @property
+    def database(self) -> Database:
+        """The database that the model came from."""
+        if self._database is None:
+            again = f"Read it again with madpca.connect(...).model({self.name!r})."
+            raise Error(
+                "this model was pickled or copied, so it has no database and works only in memory",
+                again if self.name else "Use the original, whose to_json can take it to another database.",
+            )
+        return self._database
 
     @property
     def _stored_name(self) -> str:
@@ -52,19 +68,35 @@ class Model(Fitted):
 
     def group(self, key: Mapping[str, object] | None = None, /, **values: object) -> Model:
         """One group's numbers, as in `model.group(species="Adelie")`. Calls that write still use all groups."""
-        wanted = json.loads(json.dumps({**(key or {}), **values}, default=_json_value))
-        found = [fit for fit in self._fits.groups if fit.key == wanted]
-        if not found:
+        wanted = {**(key or {}), **values}
+        (found,) = self._find_groups([wanted])
+        if found is None:
+            texts = [value for key in self.group_keys for value in key.values() if isinstance(value, str)]
+            hints = (suggestion(v, texts) for v in wanted.values() if isinstance(v, str) and v not in texts)
             raise NotFoundError(
-                f"the model has no group {wanted!r}", f"Its first group is {self.group_keys[0]!r}."
+                f"the model has no group {key_json(wanted)}",
+                next(filter(None, hints), f"Its first group is {self.group_keys[0]!r}."),
             )
-        return Model(self.database, dataclasses.replace(self._fits, groups=found))
+        return self._with_only(found)
 
     def groups(self) -> list[Model]:
         """Each group's numbers, in the order of the keys."""
-        return [
-            Model(self.database, dataclasses.replace(self._fits, groups=[fit])) for fit in self._fits.groups
-        ]
+        return [self._with_only(fit) for fit in self._fits.groups]
+
+    def _with_only(self, fit: Fit) -> Model:
+        return Model(self._database, dataclasses.replace(self._fits, groups=[fit], is_chosen=True))
+
+    def _stored_keys(self, keys: Sequence[Key], why: Undecided) -> list[Key | None]:
+        if self._database is None or self.name is None:
+            return super()._stored_keys(keys, why)
+        with self._database._session("Finding groups") as session:
+            rows = session.rows(
+                "SELECT @._stored_key($1, k)::pg_catalog.text FROM pg_catalog.jsonb_array_elements("
+                "$2::pg_catalog.text::pg_catalog.jsonb) WITH ORDINALITY AS given(k, i) ORDER BY i",
+                self.name,
+                key_json(list(keys)),
+            )
+        return [text and exact_key(text) for (text,) in rows]
 
     def apply(
         self,
@@ -152,56 +184,60 @@ class Model(Fitted):
                 self.database, training.refit(session, self._stored_name, new_model, options, replace)
             )
 
-    def project(
-        self, x: ArrayLike | Mapping[str, object], group_key: Mapping[str, object] | None = None
-    ) -> list[float] | None:
+    def project(self, x: object, group_key: Mapping[str, object] | None = None) -> list[float] | None:
         """One row's scores, computed by the server from the stored model."""
+        row = self._row(x, group_key)
         with self.database._session("Projecting") as session:
             scores: list[float] | None = session.value(
-                "SELECT @.project($1, $2::pg_catalog.float8[], $3)", *self._row(x, group_key)
+                "SELECT @.project($1, $2::pg_catalog.float8[], $3)", *row
             )
         return scores
 
-    def explain_outlier(
-        self, x: ArrayLike | Mapping[str, object], group_key: Mapping[str, object] | None = None
-    ) -> Rows:
+    def explain_outlier(self, x: object, group_key: Mapping[str, object] | None = None) -> Rows:
         """Each feature's share of one row's reconstruction error and T², the largest first."""
         return self.database._select(
             "SELECT * FROM @.explain_outlier($1, $2::pg_catalog.float8[], $3)", *self._row(x, group_key)
         )
 
-    def _row(
-        self, x: ArrayLike | Mapping[str, object], group_key: Mapping[str, object] | None
-    ) -> tuple[object, ...]:
-        key = self._fit.key_json if group_key is None else json.dumps(dict(group_key), default=_json_value)
-        row = to_numbers(x, self._fits.columns, self._fits.is_array)
-        if row.ndim != 1:
-            raise InputError(f"expected one row, not {len(row)}", "Use transform for many.")
-        return self._stored_name, row, key
+    def _row(self, x: object, group_key: Mapping[str, object] | None) -> tuple[object, ...]:
+        rows = self._read_rows(x)
+        if rows.values.shape[0] != 1:
+            raise InputError(f"expected one row, not {rows.values.shape[0]}", "Use transform for many.")
+        own = {name: column[0] for name, column in rows.keys.items()}
+        key = (own or None) if group_key is None else group_key
+        return self._stored_name, rows.take(slice(None))[0], self._key_to_send(key)
+
+    def _key_to_send(self, key: Key | None) -> str:
+        """A key that is not found here goes as it is, since the stored model may have more groups."""
+        if key is None:
+            return self._fit.key_json
+        at = self._fits.index.find(key)
+        return self._fits.groups[at].key_json if isinstance(at, int) else key_json(key)
 
     def variance(self) -> Rows:
         """The model's rows of the relation `variance`. `.to_pandas()` and `.to_polars()` give data frames."""
-        return self._relation(
-            "variance", "component, eigenvalue, std_dev, proportion, cumulative", "component"
-        )
+        return self._relation("variance", "component")
 
     def loadings(self) -> Rows:
         """The model's rows of the relation `loadings`."""
-        columns = "component, feature, loading, correlation, contribution"
-        return self._relation("loadings", columns, "component, position")
+        return self._relation("loadings", "component, position")
 
     def features(self) -> Rows:
         """The model's rows of the relation `features`."""
-        return self._relation("features", "position, feature, center, scale, mean, std_dev", "position")
+        return self._relation("features", "position")
 
-    def _relation(self, relation: str, columns: str, order: str) -> Rows:
+    def _relation(self, relation: str, order: str) -> Rows:
+        """Every column but `model`, and without groups `group_key`."""
         groups = self._fits.groups
-        return self.database._select(
-            f"SELECT {'group_key, ' if groups[0].key else ''}{columns} FROM @.{relation}"
-            f" WHERE model = $1 AND ($2::pg_catalog.jsonb IS NULL OR group_key = $2) ORDER BY group_key, {order}",
-            self._stored_name,
-            groups[0].key_json if len(groups) == 1 else None,
-        )
+        with self.database._session("Reading") as session:
+            rows = session.rows(
+                f"SELECT * FROM @.{relation} WHERE model = $1"
+                f" AND ($2::pg_catalog.jsonb IS NULL OR group_key = $2) ORDER BY group_key, {order}",
+                self._stored_name,
+                groups[0].key_json if len(groups) == 1 else None,
+            )
+            first = 1 if groups[0].key else 2
+            return Rows(session.column_names[first:], (row[first:] for row in rows))
 
     def score_columns(self, table: sqlalchemy.FromClause) -> list[sqlalchemy.Label[Any]]:
         """The expressions `pc1`, `pc2`, ... over a table with the model's columns, for a `select()`."""
@@ -210,9 +246,20 @@ class Model(Fitted):
         return score_columns(self.database.schema, self._stored_name, self._fits, table)
 
     def to_json(self) -> str:
-        """The stored model as one JSON document, for `Database.import_model`."""
+        """The model as one JSON document, for `Database.import_model`."""
+        if self.name is None:
+            with self.database._session("Exporting", need="fitting") as session:
+                query = "SELECT @._document($1::@._models, $2::@._fits[])::pg_catalog.text"
+                return str(session.value(query, *self._fits.unstored))
         with self.database._session("Exporting") as session:
-            return str(session.value("SELECT @.export_model($1)::pg_catalog.text", self._stored_name))
+            return str(session.value("SELECT @.export_model($1)::pg_catalog.text", self.name))
+
+    def export_madlib(self, pc_table: Output) -> None:
+        """Write the stored model as MADlib's tables `pc_table` and `<pc_table>_mean`."""
+        with self.database._session("Exporting") as session:
+            session.rows(
+                "SELECT @.export_madlib($1, $2) IS NULL", self._stored_name, relation_name(session, pc_table)
+            )
 
     def report(
         self,
@@ -270,16 +317,3 @@ class Model(Fitted):
         from madpca.report import notebook
 
         return notebook.display(self)
-
-
-def _json_value(value: Any) -> object:
-    """A group's value as PostgreSQL writes it in JSON."""
-    if isinstance(value, datetime) and value.tzinfo:
-        value = value.astimezone(timezone.utc)
-    if isinstance(value, date | time):
-        return re.sub(r"(\.\d*?[1-9])0+(?!\d)", r"\1", value.isoformat())
-    if isinstance(value, bytes):
-        return f"\\x{value.hex()}"
-    if isinstance(value, np.generic):
-        return value.item()
-    return float(value) if isinstance(value, Decimal) else str(value)

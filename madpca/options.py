@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
 from madpca.errors import InputError
+from madpca.text import suggestion
 
 Method = Literal["auto", "aggregates", "blocks", "numpy", "client"]
 Solver = Literal["auto", "covariance", "gram", "randomized"]
@@ -53,5 +54,7 @@ def check_names(given: Mapping[str, object], kind: type) -> None:
     unknown = sorted(set(given) - set(kind.__annotations__))
     if unknown:
         raise InputError(
-            f"there is no option {unknown[0]!r}", f"The options are {', '.join(kind.__annotations__)}."
+            f"there is no option {unknown[0]!r}",
+            suggestion(unknown[0], kind.__annotations__)
+            or f"The options are {', '.join(kind.__annotations__)}.",
         )

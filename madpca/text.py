@@ -1,8 +1,10 @@
 """Values as text for people."""
 
+import difflib
 import json
 import math
 import re
+from collections.abc import Iterable
 
 # Control characters could drive a terminal, and direction overrides could reorder what is shown.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -14,6 +16,13 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def suggestion(name: str, offered: Iterable[str]) -> str | None:
+    """A hint with the name that was probably meant, if there is one."""
+    by_folded = {other.casefold(): other for other in offered}
+    close = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    return f"Did you mean {by_folded[close[0]]!r}?" if close else None
 
 
 def cell(value: object) -> str:

@@ -126,7 +126,7 @@ def _read_fits(session: Session, solved_sql: str, *parameters: object) -> Fits:
     rows = session.rows(
         f"SELECT {FIT_COLUMNS} FROM {solved_sql} AS s(job, solutions, products),"
         " LATERAL (SELECT (job).model) AS j(m),"
-        " pg_catalog.unnest(@._finish(job, solutions, products)) AS f WHERE f.n_components > 0",
+        " @._finish(job, solutions, products) AS r(fits), pg_catalog.unnest(fits) WITH ORDINALITY AS f",
         *parameters,
     )
     return Fits.from_rows(rows)
