@@ -14,6 +14,11 @@ BEGIN
     INTO summary, calls FROM pg_proc WHERE pronamespace = @extschema@._schema() AND proname = name AND pronargs > 1;
     IF coalesce(lower(topic), '') NOT IN ('usage', 'help', '?') THEN
         RETURN format(E'%s\n\nFor the arguments and the output tables: SELECT %s(''usage'');', summary, qualified);
+    ELSIF name LIKE 'matrix%' THEN
+        RETURN concat_ws(E'\n\n', summary, 'Usage:', calls, concat_ws(E'\n',
+            'in_args:  the input''s columns, by default ''row=row_num, col=col_num, val=val''',
+            'out_args: the output''s columns, by default those of in_args',
+            'A sparse matrix has row, col and val. A dense one has row, and an array in val.'));
     END IF;
     RETURN concat_ws(E'\n\n', summary, 'Usage:', calls, 'Output tables, each also with the grouping columns:', CASE
         WHEN name LIKE '%train' THEN concat_ws(E'\n',
@@ -53,3 +58,11 @@ COMMENT ON FUNCTION @extschema@.covariance(text) IS 'Help on covariance; ''usage
 CREATE OR REPLACE FUNCTION @extschema@.correlation(input_message text DEFAULT NULL) RETURNS text
 LANGUAGE sql STABLE RETURN @extschema@._madlib_help('correlation', input_message);
 COMMENT ON FUNCTION @extschema@.correlation(text) IS 'Help on correlation; ''usage'' gives more.';
+
+CREATE OR REPLACE FUNCTION @extschema@.matrix_densify(message text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN @extschema@._madlib_help('matrix_densify', message);
+COMMENT ON FUNCTION @extschema@.matrix_densify(text) IS 'Help on matrix_densify; ''usage'' gives more.';
+
+CREATE OR REPLACE FUNCTION @extschema@.matrix_sparsify(message text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN @extschema@._madlib_help('matrix_sparsify', message);
+COMMENT ON FUNCTION @extschema@.matrix_sparsify(text) IS 'Help on matrix_sparsify; ''usage'' gives more.';
