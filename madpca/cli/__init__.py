@@ -7,7 +7,7 @@ from importlib.metadata import version
 from cyclopts import App, Parameter
 
 import madpca
-from madpca.cli import models, report, scores, setup, show, vectors
+from madpca.cli import madlib, models, report, scores, setup, show, vectors
 
 app = App(
     name="madpca",
@@ -27,11 +27,17 @@ _GROUPS = {
         *(models.list_, models.drop, models.export_model, models.import_model),
     ],
     "Scores": [scores.apply, scores.inverse, scores.project, scores.explain_outlier],
-    "Embeddings": [vectors.recall, vectors.apply_in_place, vectors.release_column],
+    "Embeddings": [vectors.recall, vectors.apply_in_place, vectors.filled_columns, vectors.release_column],
+    "MADlib": [
+        *(madlib.pca_train, madlib.pca_sparse_train, madlib.pca_project, madlib.pca_sparse_project),
+        *(madlib.covariance, madlib.correlation, madlib.matrix_densify, madlib.matrix_sparsify),
+        *(madlib.import_madlib, madlib.export_madlib),
+    ],
 }
 for group, commands in _GROUPS.items():
     for position, command in enumerate(commands):
         app.command(command, group=group, sort_key=position)  # type: ignore[call-overload]
+app.command(models.drop, name="drop-model", show=False)
 
 
 def main() -> None:

@@ -7,15 +7,17 @@ from cyclopts import Parameter
 
 import madpca
 from madpca.cli.common import DEFAULT_CONNECTION, Connection, Names, print_table, say, split_names
+from madpca.cli.show import read_key
 
 Values = Annotated[str, Parameter(allow_leading_hyphen=True)]
 
 
 def _row(values: tuple[str, ...], group_key: str) -> tuple[list[float], dict[str, Any]]:
+    key = read_key(group_key)
     try:
-        return [float(value) for value in split_names(list(values)) or []], dict(json.loads(group_key))
-    except (TypeError, ValueError) as error:
-        raise madpca.InputError(f"expected numbers, and a JSON object as the group key: {error}") from error
+        return [float(value) for value in split_names(list(values)) or []], key
+    except ValueError as error:
+        raise madpca.InputError(f"expected numbers: {error}") from error
 
 
 def apply(

@@ -1,7 +1,6 @@
 """The command that shows a model."""
 
-from json import loads
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import madpca
 from madpca.cli.common import DEFAULT_CONNECTION, Connection
@@ -10,15 +9,19 @@ if TYPE_CHECKING:
     from madpca import Database, Model
 
 
+def read_key(text: str) -> dict[str, Any]:
+    """The value of `--group-key`."""
+    from madpca.group_keys import exact_key
+
+    try:
+        return {**exact_key(text)}
+    except (TypeError, ValueError) as error:
+        raise madpca.InputError(f"the group key must be a JSON object, not {text}") from error
+
+
 def read_model(db: "Database", name: str, group_key: str | None) -> "Model":
     """The model, or the one group of it that `--group-key` names."""
-    if group_key is None:
-        return db.model(name)
-    try:
-        key = dict(loads(group_key))
-    except (TypeError, ValueError) as error:
-        raise madpca.InputError(f"the group key must be a JSON object, not {group_key}") from error
-    return db.model(name).group(key)
+    return db.model(name) if group_key is None else db.model(name).group(read_key(group_key))
 
 
 def show(

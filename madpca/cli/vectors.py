@@ -39,6 +39,16 @@ def apply_in_place(
     say(f"Wrote {written} rows to column {column_name} of {source}.")
 
 
+def filled_columns(*, connection: Connection = DEFAULT_CONNECTION) -> None:
+    """List the columns that apply-in-place filled, each with its model."""
+    with connection.open() as db:
+        rows = db.filled_columns()
+    if rows:
+        print_table(rows)
+    else:
+        say("There are no filled columns.")
+
+
 def release_column(source: str, column_name: str, /, *, connection: Connection = DEFAULT_CONNECTION) -> None:
     """Cut a filled column loose from its model, and drop its trigger. The values stay.
 
