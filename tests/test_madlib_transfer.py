@@ -107,12 +107,13 @@ def test_an_exported_model_projects_alike(lab, options):
     assert_allclose(lab.matrix("SELECT row_vec FROM o ORDER BY row_id"), expected.scores[:, :3])
 
 
-@pytest.mark.parametrize(("source_is_gone", "types"), [(False, "date integer"), (True, "text numeric")])
-def test_export_of_groups(lab, source_is_gone, types):
+@pytest.mark.parametrize(("is_unrecorded", "types"), [(False, "date integer"), (True, "text numeric")])
+def test_export_of_groups(lab, is_unrecorded, types):
     days = [datetime.date(2021, 3, 4), None]
     lab.table("t", X, day=("date", days * 15), site=("integer", [5] * 30))
     lab.call("sql", "fit", "m", "t", n_components=2, group_by=["day", "site"])
-    lab.run("CREATE TABLE fresh AS TABLE t" + "; DROP TABLE t" * source_is_gone)
+    lab.run("CREATE TABLE fresh AS TABLE t; DROP TABLE t")
+    lab.run("UPDATE madpca._models SET key_types = NULL WHERE $1", is_unrecorded)
     lab.run("SELECT madpca.export_madlib('m', 'pc'), madpca.pca_project('fresh', 'pc', 'o', 'id')")
     assert lab.value("SELECT concat_ws(' ', pg_typeof(day), pg_typeof(site)) FROM pc") == types
     found = lab.matrix("SELECT row_vec FROM o WHERE day IS NOT NULL ORDER BY row_id")

@@ -134,8 +134,10 @@ DECLARE
     groups CONSTANT text[] := @extschema@._madlib_model_groups(stored.model, relation);
     features CONSTANT text[] := @extschema@._madlib_match(
         stored.model, @extschema@._madlib_features(relation, id.name, groups), @extschema@._qualified(relation));
-    source CONSTANT @extschema@._source := @extschema@._describe(
-        relation, caller_path, @extschema@._read_options(jsonb_build_object('features', features, 'group_by', groups)));
+    source CONSTANT @extschema@._source := @extschema@._keyed_as_model(
+        @extschema@._describe(
+            relation, caller_path, @extschema@._read_options(jsonb_build_object('features', features, 'group_by', groups))),
+        stored.model, ARRAY(SELECT group_key FROM unnest(stored.fits)));
     fits CONSTANT @extschema@._fits[] := @extschema@._madlib_fits_for(stored.model, stored.fits, source);
 BEGIN
     PERFORM @extschema@._madlib_project(outputs, stored.model, fits, source, id_sql,
@@ -150,8 +152,10 @@ LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off SET enable_mergejoin = off SET work_mem = '64MB' AS $$
 DECLARE
     stored CONSTANT record := @extschema@._madlib_read(pc_table, caller_path);
-    cells CONSTANT @extschema@._source := @extschema@._madlib_cells(
-        relation, caller_path, written, row_dim, col_dim, @extschema@._madlib_model_groups(stored.model, relation));
+    cells CONSTANT @extschema@._source := @extschema@._keyed_as_model(
+        @extschema@._madlib_cells(
+            relation, caller_path, written, row_dim, col_dim, @extschema@._madlib_model_groups(stored.model, relation)),
+        stored.model, ARRAY(SELECT group_key FROM unnest(stored.fits)));
     fits CONSTANT @extschema@._fits[] := @extschema@._madlib_fits_for(stored.model, stored.fits, cells);
 BEGIN
     PERFORM @extschema@._madlib_project(outputs, stored.model, fits, @extschema@._streamed_rows(cells, row_dim), 't.r',

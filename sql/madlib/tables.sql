@@ -157,6 +157,7 @@ BEGIN
         SELECT substring(col_description(relation, attnum) FROM '^madpca: ([{].*[}])$')::jsonb
         FROM pg_attribute WHERE attrelid = relation AND attname = 'principal_components'));
     model.source := @extschema@._qualified(relation);
+    model.key_types := @extschema@._key_types(@extschema@._pick(@extschema@._columns(relation), groups, 'groups', model.source));
     model.options := @extschema@._model_options(
         @extschema@._read_options(jsonb_build_object('group_by', groups, 'scale', is_scaled)));
     fits := @extschema@._madlib_fits(model.source, caller_path, components_sql, format(

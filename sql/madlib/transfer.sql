@@ -56,18 +56,17 @@ $$;
 COMMENT ON FUNCTION @extschema@.import_madlib IS
     'Stores the model in MADlib''s tables pc_table and <pc_table>_mean, and returns its rows of variance.';
 
--- A stored key is JSON. Its type is that of the source's column while that exists, and otherwise what the JSON shows.
+-- A stored key is JSON. Its type is the one that the model recorded, and otherwise what the JSON shows.
 CREATE OR REPLACE FUNCTION @extschema@._madlib_key_column(
     model @extschema@._models, fits @extschema@._fits[], key text) RETURNS @extschema@._column
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    relation CONSTANT oid := (
-        SELECT oid FROM pg_class WHERE format('%s.%I', relnamespace::regnamespace, relname) = model.source);
     c @extschema@._column;
 BEGIN
     c.name := key;
     c.key_type := coalesce(
-        (SELECT key_type FROM unnest(@extschema@._columns(relation)) WHERE name = key),
+        @extschema@._type_name((@extschema@._recorded_type(model.key_types -> key)).oid)
+            || coalesce(' COLLATE ' || @extschema@._loose_collation(model.key_types -> key ->> 'collation'), ''),
         (SELECT CASE string_agg(DISTINCT nullif(jsonb_typeof(group_key -> key), 'null'), ' ')
             WHEN 'string' THEN 'pg_catalog.text' WHEN 'number' THEN 'numeric' WHEN 'boolean' THEN 'boolean'
             ELSE 'pg_catalog.jsonb' END

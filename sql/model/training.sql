@@ -37,6 +37,7 @@ CREATE OR REPLACE FUNCTION @extschema@._plan_update(
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     model CONSTANT @extschema@._models := @extschema@._find_model(name);
+    plan @extschema@._plan;
 BEGIN
     PERFORM @extschema@._check_can_write();
     PERFORM @extschema@._check_feeds_no_column(name, 'change');
@@ -46,8 +47,10 @@ BEGIN
     ELSIF model.solver IN ('gram', 'randomized') THEN
         PERFORM @extschema@._stored_moments(name);  -- which refuses, and better before the scan than after
     END IF;
-    RETURN @extschema@._plan_fit(source, caller_path,
+    plan := @extschema@._plan_fit(source, caller_path,
         (model.options - 'n_components') || given || jsonb_build_object('features', model.columns), solved_in_server);
+    plan.source := @extschema@._keyed_for_update(plan.source, model);
+    RETURN plan;
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._update_job(name text, plan @extschema@._plan, added @extschema@._moments[])
@@ -73,6 +76,7 @@ BEGIN
             source.features[1].name, source.name, source.features[1].type, source.width);
     END IF;
     model.solver := 'covariance';
+    model.key_types := coalesce(model.key_types, @extschema@._key_types(source.groups));
     model.updated_at := now();
     RETURN ROW(model, ARRAY(SELECT @extschema@._settled(m, source)
                             FROM unnest(@extschema@._merge_groups(source, stored || added)) AS m),

@@ -13,7 +13,7 @@ BEGIN
         RAISE datatype_mismatch USING MESSAGE = format('column "%s" of %s is %s, but the model needs %s',
             features[1], source.name, source.features[1].type, CASE WHEN is_array THEN 'an array' ELSE 'a number' END);
     END IF;
-    RETURN source;
+    RETURN @extschema@._keyed_as_model(source, model);
 END $$;
 
 -- The names of the columns to carry: those asked for, or else all but the inputs.

@@ -4,8 +4,8 @@
 CREATE OR REPLACE FUNCTION @extschema@._find_fit(stored @extschema@._models, key jsonb) RETURNS @extschema@._fits
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    group_by CONSTANT jsonb := stored.options -> 'group_by';
     fit @extschema@._fits;
+    stored_key jsonb;
 BEGIN
     SELECT f.mean[:], f.mean_residual[:], f.scale[:], f.components[:], f.eigenvalues[:f.n_components], f.n_components
     INTO fit.mean, fit.mean_residual, fit.scale, fit.components, fit.eigenvalues, fit.n_components
@@ -15,14 +15,8 @@ BEGIN
     IF FOUND THEN
         RETURN fit;
     END IF;
-    PERFORM @extschema@._check_option(
-        CASE WHEN jsonb_typeof(key) = 'object'
-             THEN ARRAY(SELECT jsonb_object_keys(key) ORDER BY 1)
-                 = ARRAY(SELECT jsonb_array_elements_text(group_by) ORDER BY 1)
-             ELSE false END,
-        'group_key', key, CASE WHEN group_by = '[]' THEN '{} for a model without groups'
-                               ELSE format('an object with the keys %s', group_by) END);
-    RETURN NULL;
+    stored_key := @extschema@._stored_key(stored.model, key);
+    RETURN CASE WHEN stored_key <> key THEN @extschema@._find_fit(stored, stored_key) END;
 END $$;
 
 -- The row less its center, over its scale. NULL if a value is missing and the model does not fill it in.
@@ -51,10 +45,11 @@ BEGIN
             IF model.options ->> 'missing' IS DISTINCT FROM 'mean' THEN
                 RETURN NULL;
             END IF;
-            z[j] := mean[j];
+            z[j] := CASE WHEN is_centered THEN 0 ELSE mean[j] END;
+        ELSIF is_centered THEN
+            z[j] := z[j] - mean[j] - residual[j];
         END IF;
-        z[j] := (CASE WHEN is_centered THEN z[j] - mean[j] - residual[j] ELSE z[j] END) / scale[j]
-            + 1e-146::float8 - 1e-146::float8;
+        z[j] := z[j] / scale[j] + 1e-146::float8 - 1e-146::float8;
     END LOOP;
     RETURN z;
 END $$;

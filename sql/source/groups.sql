@@ -75,7 +75,7 @@ END $$;
 
 -- What a model records of its group columns.
 CREATE OR REPLACE FUNCTION @extschema@._key_types(groups @extschema@._column[]) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 BEGIN
     RETURN (SELECT jsonb_object_agg(name, jsonb_build_object(
         'type', @extschema@._type_name(base_type), 'collation', collation_id::regcollation::text)) FROM unnest(groups));

@@ -24,6 +24,8 @@ BEGIN
         key.name := model.options -> 'group_by' ->> cardinality(source.groups);
         source.groups := source.groups || key;
     END LOOP;
+    source.name := 'the table';
+    source := @extschema@._keyed_as_model(source, model);
     RETURN format('SELECT %s FROM (SELECT ($1).*) t, LATERAL (SELECT %s) r, %s m WHERE %s', scores_sql,
         (SELECT string_agg(format('%s AS k%s', key_sql, ordinality), ', ') FROM unnest(source.groups) WITH ORDINALITY),
         @extschema@._with_keys_sql(source,
