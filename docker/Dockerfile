@@ -2,7 +2,9 @@
 ARG BASE=postgres:17-trixie
 FROM $BASE AS tools
 
-RUN apt-get update \
+# Citus's image names a package source of its own, which fails to update for some releases of Debian.
+RUN rm -f /etc/apt/sources.list.d/citusdata_community.list \
+    && apt-get update \
     && apt-get install --yes --no-install-recommends \
         libopenblas0-pthread \
         postgresql-17-pgvector \

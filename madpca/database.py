@@ -22,7 +22,7 @@ from madpca.results import Moments, Rows
 from madpca.session import Session, open_session
 from madpca.sources import as_relation
 from madpca.text import printable
-from madpca.versions import Need, check_version, installed_build
+from madpca.versions import Need, installed_build, matching_version
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -87,8 +87,8 @@ class Database:
     ) -> Iterator[Session]:
         with self._bare_session(description) as session:
             session.find_schema(self._named_schema, to_delete=to_delete)
-            check_version(session, need)
-            yield session
+            with matching_version(session, need):
+                yield session
 
     def _select(self, query: str, *parameters: object) -> Rows:
         with self._session("Reading") as session:
@@ -137,7 +137,7 @@ class Database:
 
     def revoke_access(self, role: str) -> None:
         """Take back all that `grant_access` gave."""
-        with self._session("Revoking", to_delete=True, need="fitting") as session:
+        with self._session("Revoking", to_delete=True) as session:
             session.rows("SELECT @.revoke_access($1) IS NULL", role)
 
     def moments(self, source: Source, **options: Unpack[MomentsOptions]) -> list[Moments]:

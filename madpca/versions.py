@@ -1,7 +1,11 @@
 """Which clients work with which schemas."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
+
+from psycopg import errors
 
 from madpca import script
 from madpca.errors import InstallationError
@@ -34,19 +38,31 @@ def installed_build(session: Session) -> Build:
         ) from None
 
 
-def check_version(session: Session, need: Need) -> None:
+@contextmanager
+def matching_version(session: Session, need: Need) -> Iterator[None]:
     """Waits for an upgrade that is under way, and keeps the next one waiting until the transaction ends."""
     session.rows("SELECT " + script.AWAIT_UPGRADE.replace("@extschema@", "@"))
     schema, client = installed_build(session), script.build()
-    can_read = schema.reading_interface == client.reading_interface
-    if schema.checksum == client.checksum or (need == "reading" and can_read):
-        return
+    if schema.checksum == client.checksum:
+        yield
+    elif need == "reading" and schema.reading_interface == client.reading_interface:
+        try:
+            yield
+        except (errors.UndefinedFunction, errors.UndefinedColumn, errors.UndefinedObject) as error:
+            # An error with a context comes from inside a function, and so is about the user's input.
+            if error.diag.context:
+                raise
+            raise _mismatch(session.schema, schema, client) from error
+    else:
+        raise _mismatch(session.schema, schema, client)
+
+
+def _mismatch(name: str, schema: Build, client: Build) -> InstallationError:
     if schema.rank > client.rank:
-        relation, advice = "a newer", f"Upgrade the Python package madpca to {schema.version}."
+        relation, advice = "a newer", "Upgrade the Python package madpca to the schema's version."
     else:
         relation = "an older" if schema.rank < client.rank else "another"
         advice = 'Run "madpca install" with this client; it keeps the models.'
-    raise InstallationError(
-        f'schema "{session.schema}" has {relation} build of madpca ({schema}) than this client ({client})',
-        advice + (" Until then, this client can read and apply models." if can_read else ""),
+    return InstallationError(
+        f'schema "{name}" has {relation} build of madpca ({schema}) than this client ({client})', advice
     )

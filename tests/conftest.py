@@ -1,11 +1,12 @@
 """One server for the run, one installation in a scratch database, and a schema of tables for each test.
 
-A test marked `needs(...)` is left out where the server lacks that ability. MADPCA_TEST_EXPECT lists the
-abilities whose absence must fail the run instead.
+A test marked `needs(...)` is left out where the server lacks that ability, and the run ends by saying so.
+MADPCA_TEST_EXPECT lists the abilities whose absence must fail the run instead.
 """
 
 import os
 import shutil
+from collections import Counter
 from contextlib import ExitStack
 
 import psycopg
@@ -17,7 +18,16 @@ import madpca
 
 _SERVER = pytest.StashKey()
 _PROGRAMS = ["chromium", "pgbouncer", "psql"]
-_OPTIONAL = {"citus"}  # which only a run by hand can have
+_LEFT_OUT = pytest.StashKey()
+_REASONS = {
+    "binaries": "PostgreSQL's programs were not found; set MADPCA_PG_BIN",
+    "citus": "MADPCA_TEST_CITUS_DSN names no cluster",
+    "createdb": "the test role may not create databases",
+    "plpython": "the server has no PL/Python with NumPy, or the test role is not a superuser",
+    "superuser": "the test role is not a superuser",
+    **{program: f"{program} is not on the PATH" for program in _PROGRAMS},
+}
+_NO_EXTENSION = "the server lacks this extension, or the test role may not create it"
 
 
 def _abilities(dsn):
@@ -58,6 +68,7 @@ def _server(config):
         dsn = stack.enter_context(server_dsn())
         abilities = _abilities(dsn) | ({"binaries"} if _has_binaries() else set())
         abilities |= {program for program in _PROGRAMS if shutil.which(program)}
+        abilities |= {"citus"} if os.environ.get("MADPCA_TEST_CITUS_DSN") else set()
         lacking = set(filter(None, os.environ.get("MADPCA_TEST_EXPECT", "").split(","))) - abilities
         if lacking:
             raise pytest.UsageError(f"the test server lacks: {', '.join(sorted(lacking))}")
@@ -67,20 +78,25 @@ def _server(config):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    def can_run(item):
-        needs = {ability for mark in item.iter_markers("needs") for ability in mark.args}
-        return needs <= _server(config)[1]
+    def lacks(item):
+        return {ability for mark in item.iter_markers("needs") for ability in mark.args} - _server(config)[1]
 
-    left_out = [item for item in items if not can_run(item)]
-    config.hook.pytest_deselected(items=left_out)
-    items[:] = [item for item in items if can_run(item)]
+    left_out = config.stash[_LEFT_OUT] = {item: lacks(item) for item in items if lacks(item)}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if left_out := config.stash.get(_LEFT_OUT, {}):
+        terminalreporter.section(f"{len(left_out)} could not run here", yellow=True)
+        for ability, count in Counter(a for lacking in left_out.values() for a in lacking).most_common():
+            terminalreporter.line(f"{count:5} for lack of {ability}: {_REASONS.get(ability, _NO_EXTENSION)}")
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
+def pytest_runtest_makereport():
     report = yield
-    is_optional = any(item.get_closest_marker(name) for name in _OPTIONAL)
-    if report.skipped and os.environ.get("CI") == "true" and not is_optional:
+    if report.skipped and os.environ.get("CI") == "true":
         report.outcome, report.longrepr = "failed", f"a skipped test is a failure in CI: {report.longrepr}"
     return report
 

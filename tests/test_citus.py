@@ -22,7 +22,7 @@ from test_moments import hard_columns
 import madpca
 
 COORDINATOR = os.environ.get("MADPCA_TEST_CITUS_DSN")
-pytestmark = [pytest.mark.citus, pytest.mark.skipif(not COORDINATOR, reason="needs MADPCA_TEST_CITUS_DSN")]
+pytestmark = [pytest.mark.citus, pytest.mark.needs("citus")]
 
 
 @pytest.fixture(scope="module")

@@ -58,11 +58,14 @@ def test_an_interrupted_call_changes_all_or_nothing(lab, method, fault):
         start = time.monotonic()
         call(lab.db)
         seconds, new = time.monotonic() - start, contents(lab.connection)
+        assert new != old
         reset(lab.db)
         for share in (0.1, 0.4, 0.7, 1.0, 1.5):
-            interrupted += interrupt(lab, call, fault, seconds * share)
+            failed = interrupt(lab, call, fault, seconds * share)
+            interrupted += failed
             found = contents(lab.connection)
-            assert found in (old, new)
+            # A call can also fail after its commit, when only the answer is lost.
+            assert found == new or (failed and found == old)
             if found == new:
                 reset(lab.db)
     assert interrupted

@@ -40,3 +40,11 @@ def test_public_objects_are_described(lab):
 
 def test_everything_runs_as_the_caller(lab):
     assert lab.rows(f"SELECT proname FROM pg_proc WHERE {OURS} AND prosecdef") == []
+
+
+def test_public_routines_declare_no_private_type(lab):
+    """A routine is compiled before it waits for an upgrade, which makes these types anew. Use `record`."""
+    declaring = lab.rows(f"""
+        SELECT proname, relname FROM pg_proc JOIN pg_class ON relnamespace = pronamespace AND relkind = 'c'
+        WHERE {OURS} AND proname !~ '^_' AND prosrc ~ format('(?n)^ +\\w+ (CONSTANT )?"{SCHEMA}"[.]%s\\M', relname)""")
+    assert declaring == []

@@ -150,7 +150,7 @@ CREATE OR REPLACE FUNCTION @extschema@.fit(
 RETURNS SETOF @extschema@.variance
 LANGUAGE plpgsql VOLATILE SET extra_float_digits = 3 AS $$
 DECLARE
-    plan @extschema@._plan;
+    plan record;
     solved record;
 BEGIN
     PERFORM @extschema@._check_name_free(model, replace);
@@ -175,9 +175,9 @@ CREATE OR REPLACE FUNCTION @extschema@.update(
 RETURNS SETOF @extschema@.variance
 LANGUAGE plpgsql VOLATILE AS $$
 DECLARE
-    plan CONSTANT @extschema@._plan := @extschema@._plan_update(model, source, @extschema@._caller_path(),
+    plan CONSTANT record := @extschema@._plan_update(model, source, @extschema@._caller_path(),
         pg_catalog.jsonb_build_object('method', method, 'memory_mb', memory_mb), true);
-    job CONSTANT @extschema@._job := @extschema@._update_job(model, plan, @extschema@._compute_moments(plan));
+    job CONSTANT record := @extschema@._update_job(model, plan, @extschema@._compute_moments(plan));
 BEGIN
     RETURN QUERY SELECT * FROM @extschema@._solve_and_store(job);
 END $$;

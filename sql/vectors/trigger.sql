@@ -58,9 +58,11 @@ CREATE OR REPLACE FUNCTION @extschema@._keep_current() RETURNS trigger
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    refresh CONSTANT record := @extschema@._refresh_of(TG_RELID, TG_NAME, TG_ARGV[0]);
+    refresh record;
     scores text;
 BEGIN
+    PERFORM @await_upgrade@;
+    refresh := @extschema@._refresh_of(TG_RELID, TG_NAME, TG_ARGV[0]);
     IF refresh.query IS NULL THEN
         RETURN NEW;
     END IF;
