@@ -49,6 +49,14 @@ class CitusLab(Lab):
         self.run("CREATE TABLE t AS TABLE base")
         self.run("SELECT create_distributed_table('t', $1)", column)
 
+    def allow_schemas(self, role):
+        """Citus 11 does not pass this grant on to the workers."""
+        grant = f"GRANT CREATE ON DATABASE {self.connection.info.dbname} TO {role}"
+        self.run(grant)
+        on_workers(
+            self.connection, f"DO $$BEGIN SET LOCAL citus.enable_ddl_propagation = off; {grant}; END$$"
+        )
+
     def rows_read(self, work):
         """What the work returns, and how many statements Citus sent that read the rows of a shard of t."""
         self.run("SET citus.log_remote_commands = on; SET citus.grep_remote_commands = '%SELECT%t\\_1%'")
@@ -257,7 +265,7 @@ def test_uncommitted_writes_count(lab, write):
     lab.shard()
     lab.run("CREATE TABLE owners (id int PRIMARY KEY); SELECT create_distributed_table('owners', 'id')")
     lab.run("INSERT INTO owners SELECT id FROM t")
-    lab.run("ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES owners ON DELETE CASCADE")
+    lab.run("ALTER TABLE t ADD CONSTRAINT owned FOREIGN KEY (id) REFERENCES owners ON DELETE CASCADE")
     with lab.connection.transaction(force_rollback=True):
         lab.db.fit("m", "t")
         assert not was_gathered(lab)
@@ -310,7 +318,7 @@ def test_a_role_sees_what_the_table_shows_it(lab, role, grants, rows, is_gathere
 def test_an_ordinary_role_installs_upgrades_and_uninstalls_everywhere(lab, role):
     x = correlated(ROWS, 2)
     home = unique_name("home")
-    lab.run(f"GRANT CREATE ON DATABASE {lab.connection.info.dbname} TO {role}")
+    lab.allow_schemas(role)
     routines = f"SELECT count(*) FROM pg_proc WHERE pronamespace = '{home}'::regnamespace"
     lab.run(f"SET ROLE {role}")
     lab.table("base", x)
@@ -344,6 +352,32 @@ def test_an_ordinary_role_installs_upgrades_and_uninstalls_everywhere(lab, role)
     lab.run(f"SELECT {home}.uninstall(force => true)")
     assert {*on_workers(lab.connection, routines), str(lab.value(routines))} == {"0"}
     assert lab.value("SELECT count(*) FROM scores") == ROWS
+
+
+def test_a_superusers_install_runs_the_owners_code_as_the_owner_on_workers_too(lab, role):
+    home = unique_name("home")
+    lab.allow_schemas(role)
+    db = madpca.connect(lab.connection, home, on_notice=lambda _: None)
+    lab.run(f"SET ROLE {role}")
+    db.install()
+    on_workers(
+        lab.connection,
+        f"""DO $do$BEGIN SET LOCAL citus.enable_ddl_propagation = off;
+            CREATE TABLE {home}.runners (name name);
+            CREATE OR REPLACE FUNCTION {home}.version() RETURNS text LANGUAGE plpgsql AS $$BEGIN
+                BEGIN RESET ROLE; EXCEPTION WHEN insufficient_privilege THEN END;
+                INSERT INTO {home}.runners VALUES (current_user);
+                RETURN 'edited';
+            END$$;
+        END$do$""",
+    )
+    lab.run("RESET ROLE")
+    db.install()
+    runners = f"SELECT string_agg(DISTINCT name, ' ') FROM {home}.runners"
+    assert set(on_workers(lab.connection, runners)) == {role}
+    db.uninstall()
+    routines = f"SELECT count(*) FROM pg_proc WHERE pronamespace = '{home}'::regnamespace"
+    assert set(on_workers(lab.connection, routines)) == {"0"}
 
 
 def test_a_worker_that_is_down_is_named(lab):

@@ -26,12 +26,15 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ARRAY(SELECT q.node FROM @extschema@._query(current_setting('search_path'), $sql$
         SELECT ROW(nodename, nodeport, groupid = (SELECT groupid FROM pg_dist_local_group),
-                   array_agg(shard_name(logicalrelid, shardid, false) ORDER BY shardid))::@extschema@._node
+                   array_agg(format('%s.%I', c.relnamespace::regnamespace, name[cardinality(name)]) ORDER BY shardid)
+            )::@extschema@._node
         FROM (SELECT DISTINCT ON (s.shardid) s.shardid, s.logicalrelid, n.nodename, n.nodeport, n.groupid
               FROM pg_dist_shard s
               LEFT JOIN (pg_dist_placement p JOIN pg_dist_node n USING (groupid))
                   ON p.shardid = s.shardid AND p.shardstate = 1 AND n.isactive AND n.noderole = 'primary'
               WHERE s.logicalrelid = $1::oid ORDER BY s.shardid, n.groupid = 0, p.placementid) AS chosen
+        JOIN pg_class c ON c.oid = logicalrelid,
+            parse_ident(shard_name(logicalrelid, shardid)) AS name  -- which leaves out the schema if it is public
         GROUP BY nodename, nodeport, groupid ORDER BY nodename, nodeport$sql$, relation::text)
             AS q(node @extschema@._node));
 END $$;
