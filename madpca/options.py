@@ -13,7 +13,13 @@ Layout = Literal["columns", "array", "vector"]
 Names = Sequence[str] | str | None
 
 
-class ScanOptions(TypedDict, total=False):
+class PrecisionOptions(TypedDict, total=False):
+    """Whether products may be taken in single precision."""
+
+    single_precision: bool | None
+
+
+class ScanOptions(PrecisionOptions, total=False):
     """How the rows are read."""
 
     method: Method | None
@@ -33,7 +39,7 @@ class MomentsOptions(ScanOptions, total=False):
     seed: int | None
 
 
-class ComponentOptions(TypedDict, total=False):
+class ComponentOptions(PrecisionOptions, total=False):
     """Which matrix is decomposed, and how much of it is kept."""
 
     n_components: int | None

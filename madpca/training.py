@@ -12,21 +12,22 @@ from madpca.kernels.spectrum import read_array, solve_problems
 from madpca.kernels.wide import Layout
 from madpca.results import Moments
 from madpca.session import Floats, Opaque, Session, to_json
-from madpca.wide import WideFit, solve_block
+from madpca.wide import Solved, WideFit, solve_block
 
 Options = Mapping[str, object]
 
 
 class _Plan:
-    """What the server decided before the scan. `call` makes it; its last parameter is the options."""
+    """What the server decided before the scan. `call` makes it."""
 
-    def __init__(self, session: Session, call: str, *parameters: object, options: Options) -> None:
+    def __init__(self, session: Session, call: str, *parameters: object) -> None:
         self._session = session
-        data, self.method, self.solver, self.keeps_bytes, self._weighted, seconds = session.row(
-            "SELECT pg_catalog.record_send(p), p.method, (p.options).solver, @._keeps_bytes(p),"
-            f" (p.options).weights IS NOT NULL, p.seconds FROM {call} AS p",
-            *parameters,
-            to_json({**options, "progress": session.progress.enabled}),
+        data, self.method, self.solver, self.keeps_bytes, self.in_single, self._weighted, seconds = (
+            session.row(
+                "SELECT pg_catalog.record_send(p), p.method, (p.options).solver, @._keeps_bytes(p),"
+                f" @._in_single(p), (p.options).weights IS NOT NULL, p.seconds FROM {call} AS p",
+                *parameters,
+            )
         )
         self.value = Opaque(data)
         session.progress.expect(seconds)
@@ -41,8 +42,12 @@ class _Plan:
         return ClientScan(self._session, self.value, self._weighted, keep_rows)
 
 
+def _plan_options(session: Session, options: Options) -> str:
+    return to_json({**options, "progress": session.progress.enabled})
+
+
 def moments(session: Session, source: str, options: Options) -> list[Moments]:
-    plan = _Plan(session, "@._make_plan($1, @._caller_path(), $2)", source, options=options)
+    plan = _Plan(session, "@._make_plan($1, @._caller_path(), $2)", source, _plan_options(session, options))
     moments_sql, parameters = plan.moments()
     arrays = ", ".join(
         f"pg_catalog.array_send(pg_catalog.array_replace({name}, NULL, 'NaN'))"
@@ -77,7 +82,9 @@ def fit(
         "SELECT @._has_fewer_rows($1, @._caller_path(), $2)", source, threshold
     )
     options = {**options, "method": "client"} if in_memory else options
-    plan = _Plan(session, "@._plan_solver($1, @._caller_path(), $2, false)", source, options=options)
+    plan = _Plan(
+        session, "@._plan_solver($1, @._caller_path(), $2, false)", source, _plan_options(session, options)
+    )
     if plan.solver != "covariance" and plan.method == "client":
         wide = WideFit(session, plan.value, name, replace)
         return _finish(session, *(wide.gram() if plan.solver == "gram" else wide.randomized()))
@@ -85,20 +92,32 @@ def fit(
         return _read_fits(session, "@._solve_wide($1, $2, $3)", name, plan.value, replace)
     if in_memory and not options.get("group_by"):
         return _fit_by_svd(session, plan, name, replace)
+    job, solutions, products = _solve_covariance(session, plan, name, replace)
+    if plan.in_single and not session.value(
+        "SELECT @._is_resolved(($1::@._job).model, ($1).moments, $2)", job, solutions
+    ):
+        plan = _Plan(session, "@._plan_in_double($1)", plan.value)
+        job, solutions, products = _solve_covariance(session, plan, name, replace)
+    return _finish(session, job, solutions, products)
+
+
+def _solve_covariance(session: Session, plan: _Plan, name: str | None, replace: bool) -> Solved:
     if plan.keeps_bytes:
-        return _finish(
-            session, *WideFit(session, plan.value, name, replace).covariance(plan.method == "client")
-        )
+        return WideFit(session, plan.value, name, replace).covariance(plan.method == "client")
     moments_sql, parameters = plan.moments()
     return _solve(session, f"@._fit_job($3, $1, {moments_sql}, $4)", *parameters, name, replace)
 
 
 def update(session: Session, name: str, source: str, options: Options) -> Fits:
     plan = _Plan(
-        session, "@._plan_update($1, $2, @._caller_path(), $3, false)", name, source, options=options
+        session,
+        "@._plan_update($1, $2, @._caller_path(), $3, false)",
+        name,
+        source,
+        _plan_options(session, options),
     )
     moments_sql, parameters = plan.moments()
-    return _solve(session, f"@._update_job($3, $1, {moments_sql})", *parameters, name)
+    return _finish(session, *_solve(session, f"@._update_job($3, $1, {moments_sql})", *parameters, name))
 
 
 def refit(session: Session, name: str, new_name: str | None, options: Options, replace: bool) -> Fits:
@@ -106,15 +125,16 @@ def refit(session: Session, name: str, new_name: str | None, options: Options, r
         session.rows(
             "SELECT @._lock_model($1) IS NULL, @._check_name_free($1, $2) IS NULL", new_name, replace
         )
-    return _solve(session, "@._refit_job($1, $2, $3, $4, false)", name, new_name, to_json(options), replace)
+    job_sql = "@._refit_job($1, $2, $3, $4, false)"
+    return _finish(session, *_solve(session, job_sql, name, new_name, to_json(options), replace))
 
 
-def _solve(session: Session, job_sql: str, *parameters: object) -> Fits:
+def _solve(session: Session, job_sql: str, *parameters: object) -> Solved:
     job, problems = session.row(
         f"SELECT pg_catalog.record_send(j), pg_catalog.array_send(@._job_problems(j)) FROM {job_sql} AS j",
         *parameters,
     )
-    return _finish(session, Opaque(job), solve_problems(problems))
+    return Opaque(job), solve_problems(problems), None
 
 
 def _finish(session: Session, job: Opaque, solutions: Floats, products: Floats | None = None) -> Fits:

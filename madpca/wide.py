@@ -31,20 +31,16 @@ class WideFit:
 
     def covariance(self, in_client: bool) -> Solved:
         session, width = self._session, self._layout[0]
-        tries_single = session.value("SELECT @._tries_single($1)", self._plan)
-        for in_single in (True, False) if tries_single else (False,):
-            folded = (
-                ClientScan(session, self._plan, False).folded_bytes(in_single)
-                if in_client
-                else session.value("SELECT @._folded_bytes($1, $2)", self._plan, in_single)
-            )
-            recipe = self._add_group("{}", to_summary(folded)) if folded else None
-            if not folded or recipe is None:
-                return self._job(), np.empty(0), None  # and finishing it says why
-            solution = solve_flat(kernel.to_problem(folded, recipe))
-            products = np.frombuffer(folded)[4 + 3 * width :] if self._name else None
-            if session.value("SELECT @._single_suffices($1, $2)", solution[1 : width + 1], int(recipe[0])):
-                break
+        if in_client:
+            in_single = session.value("SELECT @._folds_in_single($1)", self._plan)
+            folded = ClientScan(session, self._plan, False).folded_bytes(in_single)
+        else:
+            folded = session.value("SELECT @._folded_bytes($1)", self._plan)
+        recipe = self._add_group("{}", to_summary(folded)) if folded else None
+        if not folded or recipe is None:
+            return self._job(), np.empty(0), None  # and finishing it says why
+        solution = solve_flat(kernel.to_problem(folded, recipe))
+        products = np.frombuffer(folded)[4 + 3 * width :] if self._name else None
         return self._job(), solution, products
 
     def gram(self) -> Solved:

@@ -121,7 +121,7 @@ def test_a_damaged_document_is_refused(lab):
     for document, message in [
         (text[:-9], "invalid input syntax for type json"),
         ("[]", "not a madpca model"),
-        (changed(lambda d: d.update(version=2)), "of version 2"),
+        (changed(lambda d: d.update(version=3)), "of version 3"),
         (changed(lambda d: d.pop("groups")), "damaged"),
         (changed(lambda d: d.pop("model")), "damaged"),
         (changed(lambda d: d["model"].pop("source")), "damaged"),

@@ -28,7 +28,9 @@ def test_three_basis_vectors(lab, interface, width):
     model = lab.db.model("m")
     assert model.explained_variance_.tolist() == [pytest.approx(0.5), pytest.approx(0.5), 0]
     assert_allclose(model.components_ @ model.components_.T, np.eye(3), atol=1e-12)
-    assert lab.rows("SELECT solver, method = 'client', tolerance FROM madpca.models") == [("gram", False, 0)]
+    assert lab.rows("SELECT solver, method = 'client', tolerance FROM madpca.models") == [
+        ("gram", False, 1e-11)
+    ]
 
 
 def test_in_memory_threshold_takes_gram_for_wide_rows(lab):

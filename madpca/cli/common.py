@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from madpca import Database, Rows
 
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True, json_list=False)]
+Precision = Annotated[bool | None, Parameter(negative="--no-single-precision")]
 Method = Literal["auto", "aggregates", "blocks", "numpy", "client"]
 
 
@@ -42,6 +43,8 @@ class Scan:
     """How to compute the moments. Default: auto, the fastest in the server."""
     memory_mb: int | None = None
     """Working memory allowed. Default: 1024."""
+    single_precision: Precision = None
+    """Allow products in single precision. Default: for real arrays and vectors, where that is faster."""
 
     def options(self) -> dict[str, Any]:
         lists = ("features", "exclude", "group_by")

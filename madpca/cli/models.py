@@ -9,6 +9,7 @@ from madpca.cli.common import (
     Components,
     Connection,
     Data,
+    Precision,
     Scan,
     Solving,
     print_table,
@@ -78,6 +79,7 @@ def refit(
     /,
     *,
     components: Components = _DEFAULT_COMPONENTS,
+    single_precision: Precision = None,
     replace: bool = False,
     connection: Connection = DEFAULT_CONNECTION,
 ) -> None:
@@ -86,10 +88,12 @@ def refit(
     Args:
         model: A stored model.
         new_model: The name of the new one.
+        single_precision: Whether the new model may use single precision. Default: as the old one.
         replace: Overwrite a model of that name.
     """
+    options = {**vars(components), "single_precision": single_precision}
     with connection.open() as db:
-        _print_variance(db.model(model).refit(new_model, replace=replace, **vars(components)))
+        _print_variance(db.model(model).refit(new_model, replace=replace, **options))
 
 
 def moments(

@@ -173,6 +173,7 @@ def standardize(block: bytes, layout: Sequence[int], numbers: Sequence[float] | 
     """The matrix z of a block that holds all the rows."""
     rows, recipe = _read(block, layout), Recipe(numbers)
     z = rows.centred(recipe)
+    z[:, recipe.diagonal == 0] = 0  # a constant may still vary in its last bits
     z /= recipe.scale
     z *= np.sqrt(rows.weights / recipe.divisor)[:, None]
     return z
@@ -184,11 +185,13 @@ def to_problem(folded: bytes, numbers: Sequence[float] | Floats) -> Floats:
     width, vector = len(recipe.scale), np.frombuffer(folded)
     problem = vector[1 + 3 * width :].copy()
     problem[:3] = width, recipe.wanted, recipe.is_graded
+    varies = recipe.diagonal > 0  # a constant may still vary in its last bits
     for i in range(width):
         row = problem[3 + i * (i + 1) // 2 :][: i + 1]
         if not recipe.centers:
             row += vector[0] * recipe.mean[i] * recipe.mean[: i + 1]
         row /= recipe.divisor * recipe.scale[i] * recipe.scale[: i + 1]
+        row *= varies[: i + 1] & varies[i]
         row[i] = recipe.diagonal[i]
     return problem
 

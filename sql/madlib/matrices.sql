@@ -23,13 +23,13 @@ BEGIN
 END $$;
 
 -- The rows of a lower triangle. NULL stands for the upper one, so a correlation that does not exist is NaN.
-CREATE OR REPLACE FUNCTION @extschema@._madlib_triangle(m @extschema@._moments, method text)
+CREATE OR REPLACE FUNCTION @extschema@._madlib_triangle(m @extschema@._moments, method text, bits integer[])
 RETURNS TABLE (i integer, entries float8[])
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     matrix CONSTANT float8[] := (
         SELECT CASE method WHEN 'Covariance' THEN covariance ELSE array_replace(correlation, NULL, 'NaN') END
-        FROM @extschema@._matrices(m, 0));
+        FROM @extschema@._matrices(m, 0, bits));
 BEGIN
     RETURN QUERY
     SELECT r, ARRAY(SELECT unnest(matrix[r:r][:r - 1])) || CASE method WHEN 'Covariance' THEN matrix[r][r] ELSE 1 END
@@ -56,9 +56,9 @@ DECLARE
 BEGIN
     EXECUTE format(
         'CREATE TABLE %s AS SELECT t.i AS column_position, $2[t.i] AS variable, %s
-         FROM %s g, @extschema@._madlib_triangle(g.m, $3) AS t',
+         FROM %s g, @extschema@._madlib_triangle(g.m, $3, $4) AS t',
         outputs.main, @extschema@._commas(labels || @extschema@._each('t.entries[%4$s] AS %1$I', names)), moments_sql)
-    USING moments, names::varchar[], given[1];
+    USING moments, names::varchar[], given[1], @extschema@._column_bits(source);
     EXECUTE format(
         'CREATE TABLE %s AS SELECT $3[1] AS method, $3[2] AS source, $3[3] AS output_table, $2 AS column_names %s,
              (g.m).anchor AS mean_vector, (g.m).rows_used AS total_rows_processed FROM %s g',

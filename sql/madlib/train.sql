@@ -17,7 +17,7 @@ BEGIN
             '{row_id, principal_components, std_dev, proportion, column_mean}'::text[]
             || CASE WHEN use_correlation THEN '{column_scale}'::text[] END);
     RETURN jsonb_build_object('n_components', nullif(k, 0), 'variance', variance,
-        'group_by', groups, 'scale', use_correlation, 'missing', 'drop');
+        'group_by', groups, 'scale', use_correlation, 'missing', 'drop', 'single_precision', false);
 END $$;
 
 -- The residuals' sum of squares is what the eigenvalues that were not kept add up to, so it takes no second scan.
@@ -49,7 +49,8 @@ CREATE OR REPLACE FUNCTION @extschema@._madlib_finish(
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     job CONSTANT @extschema@._job := @extschema@._fit_job(NULL, plan, moments, false);
-    fits CONSTANT @extschema@._fits[] := @extschema@._finish(job, @extschema@._solve(@extschema@._job_problems(job)));
+    fits CONSTANT @extschema@._fits[] := @extschema@._make_fits(
+        job.model, job.moments, @extschema@._solve(@extschema@._job_problems(job)));
     source @extschema@._source := plan.source;
 BEGIN
     IF plan.method = 'sparse' THEN  -- its columns have only numbers

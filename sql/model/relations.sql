@@ -5,11 +5,11 @@ SELECT m.model, f.group_key, m.source, f.n, f.rows_dropped, cardinality(f.mean) 
     (m.options -> 'center')::boolean AS center, (m.options -> 'scale')::boolean AS scale,
     m.method, m.solver, m.created_at, m.updated_at,
     (m.options -> 'whiten')::boolean AS whiten, (m.options -> 'ddof')::integer AS ddof, f.total_variance, m.options,
-    coalesce((m.options -> 'tolerance')::float8, 0) AS tolerance
+    (m.options -> 'tolerance')::float8 AS tolerance
 FROM @extschema@._models m JOIN @extschema@._fits f USING (model)
 WHERE f.n_components > 0;
 COMMENT ON VIEW @extschema@.models IS
-    'A row per model and group. tolerance bounds the kept eigenvalues'' relative error; 0 means only rounding.';
+    'A row per model and group. tolerance is the accuracy of its covariances, or of the solver randomized.';
 
 CREATE OR REPLACE VIEW @extschema@.variance AS
 SELECT f.model, f.group_key, e.component::integer, e.eigenvalue, sqrt(e.eigenvalue) AS std_dev,

@@ -5,7 +5,8 @@
 CREATE OR REPLACE FUNCTION @extschema@._model_options(options @extschema@._options) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
-    RETURN jsonb_strip_nulls(to_jsonb(options)) - '{features, exclude, method, solver, memory_mb, progress}'::text[];
+    RETURN jsonb_strip_nulls(to_jsonb(options))
+        - '{features, exclude, method, solver, column_bits, memory_mb, progress}'::text[];
 END $$;
 
 -- A plan for the solver "covariance". _plan_solver chooses among all three.
@@ -23,20 +24,32 @@ CREATE OR REPLACE FUNCTION @extschema@._fit_job(
     name text, plan @extschema@._plan, moments @extschema@._moments[], replace boolean,
     solver text DEFAULT 'covariance') RETURNS @extschema@._job
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    model @extschema@._models;
 BEGIN
-    RETURN ROW(
-        ROW(name, (plan).source.name, @extschema@._names((plan).source.features), (plan).source.is_array,
-            @extschema@._model_options(plan.options), plan.method, solver, now(), now(),
-            ARRAY(SELECT type FROM unnest((plan).source.features)), @extschema@._key_types((plan).source.groups),
-            NULL, NULL)::@extschema@._models,
-        moments, replace)::@extschema@._job;
+    model.model := name;
+    model.source := (plan).source.name;
+    model.columns := @extschema@._names((plan).source.features);
+    model.column_types := ARRAY(SELECT type FROM unnest((plan).source.features));
+    model.key_types := @extschema@._key_types((plan).source.groups);
+    model.is_array := (plan).source.is_array;
+    model.options := @extschema@._model_options(plan.options);
+    model.method := plan.method;
+    model.solver := solver;
+    model.created_at := now();
+    model.updated_at := now();
+    RETURN ROW(@extschema@._with_accuracy_of(model, plan), moments, replace)::@extschema@._job;
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._plan_update(
     name text, source text, caller_path text, given jsonb, solved_in_server boolean) RETURNS @extschema@._plan
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    model CONSTANT @extschema@._models := @extschema@._find_model(name);
+    single_precision CONSTANT boolean := given ->> 'single_precision';
+    model CONSTANT @extschema@._models := @extschema@._with_precision(@extschema@._find_model(name), single_precision);
+    -- The new rows are as accurate as the model, unless the caller allows less.
+    tolerance CONSTANT float8 := @extschema@._product_tolerance(
+        single_precision IS TRUE OR @extschema@._has_single_products(model));
     plan @extschema@._plan;
 BEGIN
     PERFORM @extschema@._check_can_write();
@@ -47,8 +60,8 @@ BEGIN
     ELSIF model.solver IN ('gram', 'randomized') THEN
         PERFORM @extschema@._stored_moments(name);  -- which refuses, and better before the scan than after
     END IF;
-    plan := @extschema@._plan_fit(source, caller_path,
-        (model.options - 'n_components') || given || jsonb_build_object('features', model.columns), solved_in_server);
+    plan := @extschema@._plan_fit(source, caller_path, (model.options - 'n_components') || jsonb_strip_nulls(given)
+        || jsonb_build_object('features', model.columns, 'tolerance', tolerance), solved_in_server);
     plan.source := @extschema@._keyed_for_update(plan.source, model);
     RETURN plan;
 END $$;
@@ -58,6 +71,7 @@ RETURNS @extschema@._job
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source CONSTANT @extschema@._source := plan.source;
+    may_differ CONSTANT text[] := '{n_components, single_precision, tolerance}';
     model @extschema@._models;
     stored @extschema@._moments[];
 BEGIN
@@ -66,7 +80,7 @@ BEGIN
     model := @extschema@._find_model(name);
     stored := @extschema@._stored_moments(name);
     IF model.columns <> @extschema@._names(source.features)
-        OR model.options - 'n_components' <> @extschema@._model_options(plan.options)
+        OR model.options - may_differ <> @extschema@._model_options(plan.options) - may_differ
     THEN
         RAISE serialization_failure USING MESSAGE = format('model "%s" was replaced during the update', name);
     ELSIF model.is_array <> source.is_array OR source.groups = '{}' AND cardinality(stored[1].anchor) <> source.width
@@ -78,6 +92,7 @@ BEGIN
     model.solver := 'covariance';
     model.key_types := coalesce(model.key_types, @extschema@._key_types(source.groups));
     model.updated_at := now();
+    model := @extschema@._with_accuracy_of(model, plan);
     RETURN ROW(model, ARRAY(SELECT @extschema@._settled(m, source)
                             FROM unnest(@extschema@._merge_groups(source, stored || added)) AS m),
                                 true)::@extschema@._job;
@@ -87,7 +102,8 @@ CREATE OR REPLACE FUNCTION @extschema@._refit_job(
     name text, new_name text, given jsonb, replace boolean, solved_in_server boolean) RETURNS @extschema@._job
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    model @extschema@._models := @extschema@._find_model(name);
+    model @extschema@._models := @extschema@._with_precision(
+        @extschema@._find_model(name), (given ->> 'single_precision')::boolean);
     moments CONSTANT @extschema@._moments[] := @extschema@._stored_moments(name);
     changes CONSTANT jsonb := jsonb_strip_nulls(given);
     options @extschema@._options;
@@ -110,7 +126,7 @@ END $$;
 CREATE OR REPLACE FUNCTION @extschema@._job_problems(job @extschema@._job) RETURNS float8[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN @extschema@._problems(job.moments, @extschema@._read_options((job).model.options));
+    RETURN @extschema@._problems(job.moments, @extschema@._options_of(job.model));
 END $$;
 
 -- Stores the model, unless it has no name. The products of a wide one come apart from its job, to save copies.
@@ -120,6 +136,10 @@ LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     fits CONSTANT @extschema@._fits[] := @extschema@._make_fits(job.model, job.moments, solutions);
 BEGIN
+    -- Once for a new model, not at each update.
+    IF (job).model.created_at = (job).model.updated_at AND (job).model.options -> 'scale' = 'false' THEN
+        PERFORM @extschema@._report_dominant(job.model, fits);
+    END IF;
     IF (job).model.model IS NOT NULL THEN
         PERFORM @extschema@._store(job.model, fits, job.replace);
     END IF;
@@ -139,6 +159,19 @@ BEGIN
     RETURN QUERY SELECT * FROM @extschema@.variance v WHERE v.model = (job).model.model ORDER BY group_key, component;
 END $$;
 
+CREATE OR REPLACE FUNCTION @extschema@._solve_plan(name text, plan @extschema@._plan, replace boolean)
+RETURNS @extschema@._solved
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    job @extschema@._job;
+BEGIN
+    IF (plan).options.solver <> 'covariance' OR @extschema@._keeps_bytes(plan) THEN
+        RETURN @extschema@._solve_wide(name, plan, replace);
+    END IF;
+    job := @extschema@._fit_job(name, plan, @extschema@._compute_moments(plan), replace);
+    RETURN ROW(job, @extschema@._solve(@extschema@._job_problems(job)), NULL)::@extschema@._solved;
+END $$;
+
 CREATE OR REPLACE FUNCTION @extschema@.fit(
     model text, source text, features text[] DEFAULT NULL, exclude text[] DEFAULT NULL,
     n_components integer DEFAULT NULL, variance float8 DEFAULT NULL,
@@ -146,7 +179,7 @@ CREATE OR REPLACE FUNCTION @extschema@.fit(
     missing text DEFAULT NULL, group_by text[] DEFAULT NULL, weights text DEFAULT NULL,
     sample float8 DEFAULT NULL, seed bigint DEFAULT NULL, method text DEFAULT 'auto',
     memory_mb integer DEFAULT 1024, replace boolean DEFAULT false,
-    solver text DEFAULT 'auto', extra_passes integer DEFAULT NULL)
+    solver text DEFAULT 'auto', extra_passes integer DEFAULT NULL, single_precision boolean DEFAULT NULL)
 RETURNS SETOF @extschema@.variance
 LANGUAGE plpgsql VOLATILE SET extra_float_digits = 3 AS $$
 DECLARE
@@ -158,25 +191,25 @@ BEGIN
         'features', features, 'exclude', exclude, 'n_components', n_components, 'variance', variance,
         'center', center, 'scale', scale, 'whiten', whiten, 'ddof', ddof, 'missing', missing, 'group_by', group_by,
         'weights', weights, 'sample', sample, 'seed', seed, 'method', method, 'memory_mb', memory_mb,
-        'solver', solver, 'extra_passes', extra_passes), true);
-    IF (plan).options.solver = 'covariance' AND NOT @extschema@._keeps_bytes(plan) THEN
-        RETURN QUERY SELECT * FROM @extschema@._solve_and_store(
-            @extschema@._fit_job(model, plan, @extschema@._compute_moments(plan), replace));
-    ELSE
-        solved := @extschema@._solve_wide(model, plan, replace);
-        RETURN QUERY SELECT * FROM @extschema@._solve_and_store(solved.job, solved.solutions, solved.products);
+        'solver', solver, 'extra_passes', extra_passes, 'single_precision', single_precision), true);
+    solved := @extschema@._solve_plan(model, plan, replace);
+    IF NOT @extschema@._is_resolved((solved).job.model, (solved).job.moments, solved.solutions) THEN
+        solved := @extschema@._solve_plan(model, @extschema@._plan_in_double(plan), replace);
     END IF;
+    RETURN QUERY SELECT * FROM @extschema@._solve_and_store(solved.job, solved.solutions, solved.products);
 END $$;
 COMMENT ON FUNCTION @extschema@.fit IS
     'Finds the principal components of a table or view, stores them as a model, and returns its rows of variance.';
 
 CREATE OR REPLACE FUNCTION @extschema@.update(
-    model text, source text, method text DEFAULT 'auto', memory_mb integer DEFAULT 1024)
+    model text, source text, method text DEFAULT 'auto', memory_mb integer DEFAULT 1024,
+    single_precision boolean DEFAULT NULL)
 RETURNS SETOF @extschema@.variance
 LANGUAGE plpgsql VOLATILE AS $$
 DECLARE
     plan CONSTANT record := @extschema@._plan_update(model, source, @extschema@._caller_path(),
-        pg_catalog.jsonb_build_object('method', method, 'memory_mb', memory_mb), true);
+        pg_catalog.jsonb_build_object('method', method, 'memory_mb', memory_mb, 'single_precision', single_precision),
+        true);
     job CONSTANT record := @extschema@._update_job(model, plan, @extschema@._compute_moments(plan));
 BEGIN
     RETURN QUERY SELECT * FROM @extschema@._solve_and_store(job);
@@ -186,15 +219,16 @@ COMMENT ON FUNCTION @extschema@.update IS
 
 CREATE OR REPLACE FUNCTION @extschema@.refit(
     model text, new_model text, n_components integer DEFAULT NULL, variance float8 DEFAULT NULL,
-    center boolean DEFAULT NULL, scale boolean DEFAULT NULL, whiten boolean DEFAULT NULL, replace boolean DEFAULT false)
+    center boolean DEFAULT NULL, scale boolean DEFAULT NULL, whiten boolean DEFAULT NULL, replace boolean DEFAULT false,
+    single_precision boolean DEFAULT NULL)
 RETURNS SETOF @extschema@.variance
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
     PERFORM @extschema@._lock_model(new_model);
     PERFORM @extschema@._check_name_free(new_model, replace);
     RETURN QUERY SELECT * FROM @extschema@._solve_and_store(@extschema@._refit_job(model, new_model, jsonb_build_object(
-        'n_components', n_components, 'variance', variance, 'center', center, 'scale', scale, 'whiten', whiten),
-        replace, true));
+        'n_components', n_components, 'variance', variance, 'center', center, 'scale', scale, 'whiten', whiten,
+        'single_precision', single_precision), replace, true));
 END $$;
 COMMENT ON FUNCTION @extschema@.refit IS
     'Makes a model from another one''s stored moments, with no scan. Options not given stay as they were.';

@@ -20,7 +20,7 @@ CREATE OR REPLACE FUNCTION @extschema@._block_product(plan @extschema@._plan) RE
 LANGUAGE sql STABLE
 RETURN CASE
     WHEN (plan).source.features[1].kind = 'vector' AND (plan).source.weight.name IS NULL
-        AND @extschema@._has_vector_blocks() THEN 'inner_product'
+        AND @extschema@._allows_single(plan.options) AND @extschema@._has_vector_blocks() THEN 'inner_product'
     WHEN @extschema@._extension_schema('cube') IS NOT NULL THEN 'cube' END;
 
 CREATE OR REPLACE FUNCTION @extschema@._core_seconds(plan @extschema@._plan, method text) RETURNS float8

@@ -139,22 +139,26 @@ END $$;
 
 -- A constant feature has no correlation: its row and column are NULL.
 CREATE OR REPLACE FUNCTION @extschema@._matrices(
-    m @extschema@._moments, ddof integer, OUT std_dev float8[], OUT covariance float8[], OUT correlation float8[])
+    m @extschema@._moments, ddof integer, bits integer[],
+    OUT std_dev float8[], OUT covariance float8[], OUT correlation float8[])
 LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     width CONSTANT integer := cardinality(m.anchor);
     products CONSTANT float8[] := m.products;
+    is_constant boolean[];
     entry float8;
 BEGIN
     std_dev := @extschema@._std_devs(m, ddof);
     covariance := array_fill(0::float8, ARRAY[width, width]);
     correlation := covariance;
     FOR i IN 1 .. width LOOP
+        is_constant[i] := std_dev[i] = 0
+            OR @extschema@._real_squares(products[@extschema@._triangle(i, i)], m.n, m.anchor[i], bits, i) = 0;
         FOR j IN 1 .. i LOOP
             entry := @extschema@._over(products[@extschema@._triangle(i, j)], m.n - ddof);
             covariance[i][j] := entry;
             covariance[j][i] := entry;
-            entry := CASE WHEN std_dev[i] = 0 OR std_dev[j] = 0 THEN 'NaN' WHEN i = j THEN 1
+            entry := CASE WHEN is_constant[i] OR is_constant[j] THEN 'NaN' WHEN i = j THEN 1
                           ELSE greatest(-1, least(1, @extschema@._over(entry, std_dev[i] * std_dev[j]))) END;
             correlation[i][j] := entry;
             correlation[j][i] := entry;
@@ -169,6 +173,7 @@ RETURNS TABLE (group_key jsonb, features text[], n float8, rows_dropped bigint,
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     names CONSTANT text[] := @extschema@._source_features(plan.source);
+    bits CONSTANT integer[] := @extschema@._column_bits(plan.source);
     reasons CONSTANT text[] := ARRAY(SELECT @extschema@._too_few_rows(m, plan.options) FROM unnest(moments) AS m);
 BEGIN
     PERFORM @extschema@._report_skipped((plan).source.name, moments, reasons);
@@ -176,7 +181,7 @@ BEGIN
     SELECT m.group_key, names[:coalesce(cardinality(m.anchor), cardinality(names))], m.n, m.rows_dropped, m.anchor,
         x.std_dev, x.covariance, x.correlation
     FROM unnest(moments) AS m, @extschema@._matrices(
-        m, CASE WHEN @extschema@._too_few_rows(m, plan.options) IS NULL THEN (plan).options.ddof END) AS x;
+        m, CASE WHEN @extschema@._too_few_rows(m, plan.options) IS NULL THEN (plan).options.ddof END, bits) AS x;
 END $$;
 
 -- reasons has, for each group, why it cannot be used, or NULL. It is an error if none can.
@@ -201,14 +206,16 @@ END $$;
 CREATE OR REPLACE FUNCTION @extschema@.moments(
     source text, features text[] DEFAULT NULL, exclude text[] DEFAULT NULL, ddof integer DEFAULT 1,
     missing text DEFAULT NULL, group_by text[] DEFAULT NULL, weights text DEFAULT NULL,
-    sample float8 DEFAULT NULL, seed bigint DEFAULT NULL, method text DEFAULT 'auto', memory_mb integer DEFAULT 1024)
+    sample float8 DEFAULT NULL, seed bigint DEFAULT NULL, method text DEFAULT 'auto', memory_mb integer DEFAULT 1024,
+    single_precision boolean DEFAULT NULL)
 RETURNS TABLE (group_key jsonb, features text[], n float8, rows_dropped bigint,
                mean float8[], std_dev float8[], covariance float8[], correlation float8[])
 LANGUAGE sql VOLATILE SET extra_float_digits = 3 AS $$
     SELECT shown.*
     FROM (SELECT @extschema@._make_plan(source, @extschema@._caller_path(), pg_catalog.jsonb_build_object(
             'features', features, 'exclude', exclude, 'ddof', ddof, 'missing', missing, 'group_by', group_by,
-            'weights', weights, 'sample', sample, 'seed', seed, 'method', method, 'memory_mb', memory_mb))
+            'weights', weights, 'sample', sample, 'seed', seed, 'method', method, 'memory_mb', memory_mb,
+            'single_precision', single_precision))
           ) AS made(plan),
         @extschema@._show_moments(plan, @extschema@._compute_moments(plan)) AS shown
 $$;

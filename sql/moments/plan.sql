@@ -70,6 +70,12 @@ BEGIN
     ELSE
         PERFORM @extschema@._check_method(plan.method);
     END IF;
+    -- Without cube, blocks has only single precision.
+    IF plan.method = 'blocks' AND @extschema@._block_product(plan) IS NULL
+        AND NOT @extschema@._allows_single(plan.options) AND (plan).source.features[1].kind = 'vector'
+    THEN
+        plan.method := 'aggregates';
+    END IF;
 
     plan.workers := @extschema@._workers(plan, plan.method);
     plan.seconds := @extschema@._seconds(plan, plan.method);

@@ -15,7 +15,9 @@ CREATE TYPE @extschema@._options AS (
     method        text,
     solver        text,
     extra_passes  integer,
-    tolerance     float8,    -- of the solver "randomized": in a plan what it must reach, in a model what it did
+    single_precision boolean,  -- NULL allows it too
+    tolerance     float8,    -- in a plan the accuracy to keep to, if any; in a model the accuracy that it has
+    column_bits   integer[], -- the significant bits of each feature column
     memory_mb     integer,
     progress      boolean    -- the client wants progress messages
 );

@@ -32,28 +32,34 @@ BEGIN
     RETURN sqrt(eigenvalue) <= size * 3e-7;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._components_to_keep(
+-- How many components the options ask for, whether or not they all have variance.
+CREATE OR REPLACE FUNCTION @extschema@._components_wanted(
     eigenvalues float8[], total float8, most integer, options @extschema@._options) RETURNS integer
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     reached float8 := 0;
 BEGIN
-    FOR k IN 1 .. most LOOP
-        IF eigenvalues[k] = 0 AND (options.whiten OR options.variance IS NOT NULL) THEN
-            RETURN greatest(k - 1, CASE WHEN options.whiten THEN 0 ELSE 1 END);
-        END IF;
+    -- A share of 1 means every component that has any variance, however little.
+    FOR k IN 1 .. CASE WHEN options.variance < 1 THEN most ELSE 0 END LOOP
         reached := reached + eigenvalues[k];
-        -- A share of 1 means every component that has any variance, however little.
-        IF options.variance < 1 AND reached >= total * (options.variance - 1e-12) THEN
+        IF reached >= total * (options.variance - 1e-12) THEN
             RETURN k;
         END IF;
     END LOOP;
     RETURN most;
 END $$;
 
+CREATE OR REPLACE FUNCTION @extschema@._components_to_keep(
+    eigenvalues float8[], total float8, most integer, options @extschema@._options) RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN least(@extschema@._components_wanted(eigenvalues, total, most, options), CASE
+    WHEN (options).whiten THEN array_position(eigenvalues, 0::float8) - 1
+    WHEN (options).variance IS NOT NULL AND 0 = ANY (eigenvalues)
+        THEN greatest(array_position(eigenvalues, 0::float8) - 1, 1) END);
+
 -- One group's row of _fits. Without a solution it holds only the moments.
 CREATE OR REPLACE FUNCTION @extschema@._make_fit(
-    m @extschema@._moments, options @extschema@._options, eigenvalues float8[], vectors float8[])
+    m @extschema@._moments, options @extschema@._options, eigenvalues float8[], vectors float8[], in_single boolean)
 RETURNS @extschema@._fits
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -61,7 +67,10 @@ DECLARE
     count CONSTANT integer := cardinality(vectors) / width;
     fit @extschema@._fits;
     scaling @extschema@._scaling;
+    most CONSTANT integer := coalesce(options.n_components, @extschema@._most_components(m));
     total float8 := 0;
+    coarsest float8 := 0;
+    is_zero boolean;
     real_ones integer[] := '{}';
     zero_ones integer[] := '{}';
     spectrum float8[] := '{}';
@@ -78,17 +87,26 @@ BEGIN
     scaling := @extschema@._scaling_of(m, options);
     FOR j IN 1 .. width LOOP
         total := total + scaling.diagonal[j];
+        coarsest := greatest(coarsest, scaling.spacing[j]);
     END LOOP;
+    IF in_single THEN
+        eigenvalues := @extschema@._resolved_spectrum(eigenvalues, scaling, total, most, options);
+    END IF;
 
     -- The rounding of large features can exceed a real eigenvalue of small ones, so zeros go to the back.
     FOR i IN 1 .. count LOOP
-        IF eigenvalues[i] > @extschema@._over(total, 1e8) OR NOT @extschema@._is_rounding(
-            eigenvalues[i], @extschema@._part(vectors, (i - 1) * width, width), scaling, total)
-        THEN
+        is_zero := eigenvalues[i] <= @extschema@._over(total, 1e8)
+            AND @extschema@._is_rounding(
+                eigenvalues[i], @extschema@._part(vectors, (i - 1) * width, width), scaling, total);
+        IF NOT is_zero AND sqrt(eigenvalues[i]) <= coarsest * sqrt(1 + width / m.rows_used::float8) THEN
+            is_zero := @extschema@._is_type_rounding(
+                eigenvalues[i], @extschema@._part(vectors, (i - 1) * width, width), scaling.spacing, m.rows_used);
+        END IF;
+        IF is_zero THEN
+            zero_ones := zero_ones || i;
+        ELSE
             real_ones := real_ones || i;
             spectrum := spectrum || eigenvalues[i];
-        ELSE
-            zero_ones := zero_ones || i;
         END IF;
     END LOOP;
     FOR i IN cardinality(real_ones) + 1 .. width LOOP
@@ -96,8 +114,7 @@ BEGIN
                             THEN eigenvalues[i] ELSE 0 END;
     END LOOP;
 
-    fit.n_components := @extschema@._components_to_keep(
-        spectrum, total, coalesce(options.n_components, @extschema@._most_components(m)), options);
+    fit.n_components := @extschema@._components_to_keep(spectrum, total, most, options);
     components := array_fill(0::float8, ARRAY[fit.n_components, width]);
     real_ones := real_ones || zero_ones;
     FOR k IN 1 .. fit.n_components LOOP
@@ -130,12 +147,36 @@ BEGIN
     END IF;
 END $$;
 
+-- Such a feature is the first component all by itself, which is mostly an accident of its unit.
+CREATE OR REPLACE FUNCTION @extschema@._report_dominant(model @extschema@._models, fits @extschema@._fits[])
+RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    fit @extschema@._fits;
+    largest float8;
+BEGIN
+    FOREACH fit IN ARRAY fits LOOP
+        CONTINUE WHEN fit.n_components = 0 OR cardinality(array_remove(fit.std_dev, 0::float8)) < 2;
+        largest := (SELECT max(d) FROM unnest(fit.diagonal) AS d);
+        IF largest / fit.total_variance >= (CASE cardinality(fit.diagonal) WHEN 2 THEN 0.98 ELSE 0.9 END) THEN
+            RAISE NOTICE USING HINT = 'If the features have different units, set scale.', MESSAGE = format(
+                '"%s" alone has %s%% of the variance%s',
+                (@extschema@._feature_names(model.columns, model.is_array, cardinality(fit.diagonal)))[
+                    array_position(fit.diagonal, largest)],
+                least(round((largest / fit.total_variance * 100)::numeric, 1), 99.9),
+                ' in group ' || nullif(fit.group_key, '{}')::text);
+            RETURN;
+        END IF;
+    END LOOP;
+END $$;
+
 -- A row of _fits per group, from the solutions of _problems(moments, options).
 CREATE OR REPLACE FUNCTION @extschema@._make_fits(
     model @extschema@._models, moments @extschema@._moments[], solutions float8[]) RETURNS @extschema@._fits[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    options CONSTANT @extschema@._options := @extschema@._read_options(model.options);
+    options CONSTANT @extschema@._options := @extschema@._options_of(model);
+    in_single CONSTANT boolean := @extschema@._has_single_products(model);
     flat CONSTANT float8[] := solutions[:];
     fits @extschema@._fits[] := '{}';
     reasons text[] := '{}';
@@ -151,12 +192,12 @@ BEGIN
         IF reason IS NULL THEN
             width := cardinality(m.anchor);
             widest := greatest(widest, width);
-            fit := @extschema@._make_fit(m, options,
-                @extschema@._part(flat, at, width), @extschema@._part(flat, at + width, width * flat[at]::integer));
+            fit := @extschema@._make_fit(m, options, @extschema@._part(flat, at, width),
+                @extschema@._part(flat, at + width, width * flat[at]::integer), in_single);
             at := at + 1 + width * (1 + flat[at]::integer);
             reason := CASE WHEN fit.n_components = 0 THEN 'it has no variance to whiten' END;
         ELSE
-            fit := @extschema@._make_fit(m, options, NULL, NULL);
+            fit := @extschema@._make_fit(m, options, NULL, NULL, in_single);
         END IF;
         fit.model := model.model;
         fit.group_number := cardinality(fits) + 1;

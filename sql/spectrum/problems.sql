@@ -16,15 +16,19 @@ DECLARE
     std_dev float8[];
     scale float8[];
     diagonal float8[];
+    spacing float8[];
     smallest float8 := 'Infinity';
     largest float8 := 0;
 BEGIN
     FOR j IN 1 .. cardinality(m.anchor) LOOP
-        variance := greatest(m.products[CASE WHEN is_diagonal THEN j ELSE @extschema@._triangle(j, j) END], 0);
+        variance := m.products[CASE WHEN is_diagonal THEN j ELSE @extschema@._triangle(j, j) END];
+        variance := @extschema@._real_squares(variance, m.n, m.anchor[j], options.column_bits, j);
         variance := @extschema@._over(variance, m.n - options.ddof);
         std_dev[j] := sqrt(variance);
         scale[j] := CASE WHEN options.scale AND std_dev[j] > 0 THEN std_dev[j] ELSE 1 END;
         diagonal[j] := CASE WHEN options.scale AND variance > 0 THEN 1 ELSE variance END;
+        spacing[j] := CASE WHEN variance = 0 THEN 0
+            ELSE @extschema@._spacing(abs(m.anchor[j]) + 2 * std_dev[j], options.column_bits, j) / scale[j] END;
         IF NOT options.center THEN
             diagonal[j] := diagonal[j] + m.n / (m.n - options.ddof)
                 * @extschema@._times(m.anchor[j] / scale[j], m.anchor[j] / scale[j]);
@@ -32,7 +36,7 @@ BEGIN
         smallest := least(smallest, nullif(diagonal[j], 0));
         largest := greatest(largest, diagonal[j]);
     END LOOP;
-    RETURN ROW(std_dev, scale, diagonal, largest / 1e5 > smallest)::@extschema@._scaling;
+    RETURN ROW(std_dev, scale, diagonal, largest / 1e5 > smallest, spacing)::@extschema@._scaling;
 END $$;
 
 -- A row of weight 3 counts as three rows, except in wide data, where the extra components would be huge.
@@ -59,6 +63,7 @@ DECLARE
     scaling @extschema@._scaling;
     products float8[];
     scale float8[];
+    std_dev float8[];
     divisor float8;
     entry float8;
     at integer := 0;
@@ -68,6 +73,7 @@ BEGIN
         CONTINUE WHEN @extschema@._why_unfit(m, options) IS NOT NULL;
         scaling := @extschema@._scaling_of(m, options);
         scale := scaling.scale;
+        std_dev := scaling.std_dev;
         products := m.products;
         divisor := m.n - options.ddof;
         problems[at + 1] := cardinality(scale);
@@ -77,7 +83,7 @@ BEGIN
         taken := 0;
         FOR i IN 1 .. cardinality(scale) LOOP
             FOR j IN 1 .. i - 1 LOOP
-                entry := products[taken + j];
+                entry := CASE WHEN std_dev[i] = 0 OR std_dev[j] = 0 THEN 0 ELSE products[taken + j] END;
                 IF NOT options.center THEN
                     entry := entry + m.n * @extschema@._times(m.anchor[i], m.anchor[j]);
                 END IF;

@@ -9,15 +9,11 @@ RETURN (plan).options.solver = 'covariance' AND (plan).source.width >= 256
     AND ((plan).method = 'client' OR (plan).method = 'numpy' AND @extschema@._is_paged(plan));
 
 -- Products in single precision take half the time. They cannot resolve the small end of a spectrum.
-CREATE OR REPLACE FUNCTION @extschema@._tries_single(plan @extschema@._plan) RETURNS boolean
+CREATE OR REPLACE FUNCTION @extschema@._folds_in_single(plan @extschema@._plan) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN (plan).source.features[1].value_type = 'real'
+RETURN @extschema@._keeps_bytes(plan) AND @extschema@._allows_single(plan.options)
+    AND (plan).source.features[1].value_type = 'real' AND (plan).options.missing IS DISTINCT FROM 'mean'
     AND coalesce((plan).options.n_components <= (plan).source.width / 2, false);
-
--- Whether the last wanted eigenvalue stands well above the rounding of such products.
-CREATE OR REPLACE FUNCTION @extschema@._single_suffices(eigenvalues float8[], wanted integer) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN (SELECT eigenvalues[wanted] * 1e5 > sum(e) FROM unnest(eigenvalues) AS e);
 
 -- One stripe's moments, as the bytes of their vector. Not pinned, and costly, for the reasons of _scan_range.
 -- The running moments live in this process, so none of its queries may go to a worker.
@@ -34,9 +30,10 @@ BEGIN
 END $$;
 
 -- The moments of all the rows, as the bytes of their vector. NULL if there are no rows.
-CREATE OR REPLACE FUNCTION @extschema@._folded_bytes(plan @extschema@._plan, in_single boolean) RETURNS bytea
+CREATE OR REPLACE FUNCTION @extschema@._folded_bytes(plan @extschema@._plan) RETURNS bytea
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET work_mem = '1GB' AS $$
 DECLARE
+    in_single CONSTANT boolean := @extschema@._folds_in_single(plan);
     blocks_sql CONSTANT text := (SELECT c.query FROM @extschema@._scans(plan) AS s, @extschema@._client_scan(s) AS c);
     calls CONSTANT text[] := ARRAY(
         SELECT format('SELECT * FROM @extschema@._fold_stripe($1, %s, %s, %L, %L)', s, plan.workers, in_single,
@@ -53,24 +50,18 @@ RETURNS @extschema@._solved
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     width CONSTANT integer := (plan).source.width;
-    in_single boolean := @extschema@._tries_single(plan);
     moments @extschema@._moments[] := '{}';
-    folded bytea;
+    folded CONSTANT bytea := @extschema@._folded_bytes(plan);
     summary float8[];
     solution float8[];
     products float8[];
 BEGIN
-    LOOP
-        folded := @extschema@._folded_bytes(plan, in_single);
-        EXIT WHEN folded IS NULL;
+    IF folded IS NOT NULL THEN
         EXECUTE 'SELECT @extschema@._numpy_diagonal($1)' INTO summary USING folded;
         moments := ARRAY[@extschema@._summary_moments(plan.source, '{}', summary)];
         EXECUTE 'SELECT @extschema@._numpy_solve_flat(@extschema@._numpy_problem($1, $2))'
         INTO solution USING folded, @extschema@._recipe(moments[1], plan.options);
-        EXIT WHEN NOT in_single OR solution IS NULL
-            OR @extschema@._single_suffices(solution[2 : width + 1], (plan).options.n_components);
-        in_single := false;
-    END LOOP;
+    END IF;
     IF solution IS NOT NULL THEN
         EXECUTE 'SELECT @extschema@._numpy_literal($1, $2)::float8[]' INTO products USING folded, 4 + 3 * width;
     END IF;

@@ -141,6 +141,7 @@ DECLARE
     options @extschema@._options := plan.options;
 BEGIN
     PERFORM @extschema@._check_solvable((plan).source.width, options, false);
+    options.column_bits := @extschema@._column_bits(plan.source);
     options.solver := @extschema@._choose_solver(plan, solved_in_server);
     IF options.solver <> 'randomized' THEN
         options.extra_passes := NULL;
