@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from madpca.errors import AlreadyExistsError, Error, InputError, InstallationError, NotFoundError
     from madpca.model import Model
     from madpca.results import Moments, Rows
+    from madpca.scores import Scores
 
 __all__ = [
     "AlreadyExistsError",
@@ -28,6 +29,7 @@ __all__ = [
     "Moments",
     "NotFoundError",
     "Rows",
+    "Scores",
     "connect",
     "embedded",
 ]
@@ -39,7 +41,8 @@ def __getattr__(name: str) -> object:
         return import_module("madpca.script").VERSION
     if name not in __all__:
         raise AttributeError(f"module 'madpca' has no attribute {name!r}")
-    return getattr(import_module("madpca.errors" if name.endswith("Error") else "madpca.database"), name)
+    module = "errors" if name.endswith("Error") else "scores" if name == "Scores" else "database"
+    return getattr(import_module(f"madpca.{module}"), name)
 
 
 def __dir__() -> list[str]:

@@ -12,7 +12,7 @@ from functools import reduce
 import numpy as np
 import psycopg
 from psycopg import sql
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from madpca.connection import local_settings
 from madpca.kernels import moments as kernel
@@ -122,7 +122,7 @@ class ClientScan:
 
     def _from_connections(self, query: str, connections: list[Connection]) -> list[Parts]:
         count = len(connections)
-        with _one_blas_thread(), ThreadPoolExecutor(count) as pool:
+        with one_blas_thread(ThreadpoolController()), ThreadPoolExecutor(count) as pool:
             try:
                 stripes = [
                     pool.submit(self._from_stripe, c, query, i, count) for i, c in enumerate(connections)
@@ -142,10 +142,10 @@ class ClientScan:
 
 
 @contextmanager
-def _one_blas_thread() -> Iterator[None]:
+def one_blas_thread(threads: ThreadpoolController) -> Iterator[None]:
     """Idle BLAS threads spin, and slow the others. Two scans that both set the limit would leave it set."""
     with ExitStack() as stack:
         if _limiting_blas.acquire(blocking=False):
             stack.callback(_limiting_blas.release)
-            stack.enter_context(threadpool_limits(1, "blas"))
+            stack.enter_context(threads.limit(limits=1, user_api="blas"))
         yield

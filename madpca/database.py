@@ -20,7 +20,7 @@ from madpca.options import FitOptions, MomentsOptions, Names, check_names
 from madpca.progress import Progress
 from madpca.results import Moments, Rows
 from madpca.session import Session, open_session
-from madpca.sources import as_relation
+from madpca.sources import as_relation, relation_name
 from madpca.text import printable
 from madpca.versions import Need, installed_build, matching_version
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from madpca.connection import Target
-    from madpca.sources import Source
+    from madpca.sources import Output, Source
 
 
 def _print_notice(message: str) -> None:
@@ -139,6 +139,16 @@ class Database:
         """Take back all that `grant_access` gave."""
         with self._session("Revoking", to_delete=True) as session:
             session.rows("SELECT @.revoke_access($1) IS NULL", role)
+
+    def load(self, frame: object, name: Output, replace: bool = False) -> int:
+        """Copy a pandas, polars or Arrow table to a new table, and return the rows written.
+
+        `replace` overwrites the rows of a table that exists. It never drops an index, a grant or a view.
+        """
+        from madpca import loading  # here, so that other calls need not import Arrow
+
+        with self._session(f"Loading {name}") as session:
+            return loading.load(session, frame, relation_name(session, name), replace)
 
     def moments(self, source: Source, **options: Unpack[MomentsOptions]) -> list[Moments]:
         """Means, standard deviations, covariance and correlation: one item per group. Writes nothing."""

@@ -62,6 +62,8 @@ def translated() -> Iterator[None]:
         message = fields.message_primary or str(error).strip()
         if fields.message_detail:
             message += f"\nDETAIL: {fields.message_detail}"
+        if (fields.context or "").startswith("COPY "):
+            message += f"\nCONTEXT: {fields.context}"  # which names the row and the column
         raise kind(message, fields.message_hint, error.sqlstate) from None
     except UnicodeEncodeError as error:
         raise InputError(f"{error.object[error.start]!a} cannot be written in {error.encoding}") from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from madpca.fits import Fit, Fits
 from madpca.fitted import Fitted
 from madpca.group_keys import Key, Undecided, exact_key
 from madpca.key_values import key_json
-from madpca.options import ComponentOptions, Layout, Names, ScanOptions, check_names
+from madpca.options import ComponentOptions, Layout, Names, ScanOptions, ScoreOptions, check_names
 from madpca.report.figures import Figures
 from madpca.results import Rows
 from madpca.session import to_json
@@ -22,11 +22,13 @@ from madpca.text import suggestion
 
 if TYPE_CHECKING:
     import altair
+    import pyarrow
     import sqlalchemy
     from typing_extensions import Unpack
 
     from madpca.database import Database
     from madpca.report.preview import PreviewOptions
+    from madpca.scores import Scores
     from madpca.sources import Output, Source
 
 # So that SQL reads a list of names as it reads every other option.
@@ -126,6 +128,24 @@ class Model(Fitted):
                 *(n_components, layout, diagnostics, alpha, as_view, replace),
             )
         return written
+
+    def scores(self, source: Source, **options: Unpack[ScoreOptions]) -> Scores:
+        """The rows that `apply` would write, with `.to_pandas()`, `.to_polars()` and `.to_arrow()`.
+
+        The options are those of `apply`: keep, n_components, layout, diagnostics and alpha.
+        """
+        from madpca.scores import Scores
+
+        return Scores(self.score_batches(source, **options))
+
+    def score_batches(
+        self, source: Source, **options: Unpack[ScoreOptions]
+    ) -> Generator[pyarrow.RecordBatch]:
+        """As `scores`, in Arrow batches and constant memory. It holds its connection until it ends or is closed."""
+        from madpca import scores
+
+        check_names(options, ScoreOptions)
+        return scores.batches(self.database, self._stored_name, source, options)
 
     def apply_in_place(
         self,

@@ -56,6 +56,16 @@ class FitOptions(MomentsOptions, ComponentOptions, total=False):
     extra_passes: int | None
 
 
+class ScoreOptions(TypedDict, total=False):
+    """Which columns `scores` gives."""
+
+    keep: Names
+    n_components: int | None
+    layout: Layout | None
+    diagnostics: bool
+    alpha: float
+
+
 def check_names(given: Mapping[str, object], kind: type) -> None:
     unknown = sorted(set(given) - set(kind.__annotations__))
     if unknown:

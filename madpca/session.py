@@ -120,6 +120,14 @@ class Session:
     def value(self, query: str, *parameters: object) -> Any:
         return self.row(query, *parameters)[0]
 
+    def require_utf8(self) -> None:
+        """Arrow's text is UTF-8. Only in a SQL_ASCII database does a session have another encoding."""
+        if (encoding := self.connection.info.encoding) != "utf-8":
+            raise InputError(
+                f"data frames need the client encoding UTF8, not {encoding}",
+                "Remove client_encoding from the connection's settings.",
+            )
+
     def find_schema(self, named: str | None, *, to_delete: bool) -> None:
         found = [name for (name,) in self.rows(script.find_installations_sql())]
         if named not in (None, *found) or not found:

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from cyclopts import App, Parameter
 
 import madpca
-from madpca.cli import madlib, models, report, scores, setup, show, vectors
+from madpca.cli import files, madlib, models, report, scores, setup, show, vectors
 
 app = App(
     name="madpca",
@@ -27,6 +27,7 @@ _GROUPS = {
         *(models.list_, models.drop, models.export_model, models.import_model),
     ],
     "Scores": [scores.apply, scores.inverse, scores.project, scores.explain_outlier],
+    "Files": [files.load, files.scores],
     "Embeddings": [vectors.recall, vectors.apply_in_place, vectors.filled_columns, vectors.release_column],
     "MADlib": [
         *(madlib.pca_train, madlib.pca_sparse_train, madlib.pca_project, madlib.pca_sparse_project),

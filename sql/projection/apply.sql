@@ -87,8 +87,11 @@ DECLARE
     m CONSTANT @extschema@._model_sql := @extschema@._model_sql_for(model, fits, fits_sql, source, asked.n_components,
         cardinality(kept), array_remove(ARRAY[limits_sql || ' AS limits'], NULL));
     layout CONSTANT text := @extschema@._choose_layout(asked.layout, source, m.k, cardinality(kept) + 3);
-    p CONSTANT @extschema@._projection := @extschema@._project_sql(
-        model, m, source, @extschema@._each('t.%I', kept), asked.diagnostics IS TRUE);
+    -- The join with the groups may shuffle the rows. A client that wants the source's order asks for in_order.
+    is_sorted CONSTANT boolean := given @> '{"in_order": true}' AND source.groups <> '{}';
+    p CONSTANT @extschema@._projection := @extschema@._project_sql(model, m, source,
+        @extschema@._each('t.%I', kept) || CASE WHEN is_sorted THEN ARRAY['pg_catalog.row_number() OVER ()'] END,
+        asked.diagnostics IS TRUE);
     outputs text[] := @extschema@._score_columns(model, m, p.scores, layout);
 BEGIN
     IF asked.diagnostics THEN
@@ -97,7 +100,7 @@ BEGIN
     kept := @extschema@._kept_columns(source, kept,
         ARRAY(SELECT substring(o FROM '[a-z0-9_]+$') FROM unnest(outputs) AS o));
     query := format('SELECT %s FROM %s', @extschema@._commas(@extschema@._each('r.c%4$s AS %1$I', kept) || outputs),
-        p.from_sql);
+        p.from_sql || CASE WHEN is_sorted THEN ' ORDER BY r.c' || cardinality(kept) + 1 ELSE '' END);
     settled := given || jsonb_build_object('keep', kept, 'layout', layout);
 END $$;
 
