@@ -108,7 +108,9 @@ BEGIN
         RAISE NOTICE 'is_outlier is NULL, because control limits need a model with center';
         RETURN 'NULL::double precision[]';
     END IF;
-    RETURN format('@extschema@._control_limits(%s, %s, f.eigenvalues, least(f.n_components, %s), %s)',
+    RETURN format('@extschema@._control_limits(%s, %s, ' ||
+        '@extschema@._with_rounding_left(f.eigenvalues, f.total_variance, least(f.n_components, %3$s)), ' ||
+        'least(f.n_components, %3$s), %4$s)',
         -- Fractional weights say nothing of how many rows there were.
         'greatest(f.n, f.rows_used)', model.options -> 'ddof', @extschema@._literal(n_components),
             @extschema@._literal(alpha));
