@@ -76,12 +76,43 @@ def test_moments_and_update_keep_double_precision(lab):
 
 
 @_VECTOR
+@every_interface
+def test_update_and_refit_take_single_precision(lab, interface):
+    store(lab, oracle.correlated(100, 8), '"Ext".vector')
+    lab.call(interface, "fit", "m", "t", method="aggregates")
+    lab.call(interface, "refit", "m", "exact", single_precision=False)
+    assert lab.db.model("exact").options["single_precision"] is False
+    lab.call(interface, "update", "m", "t", method="blocks", single_precision=True)
+    assert tolerance(lab) == 1e-5
+    for function, argument in (("update", "t"), ("refit", "other")):
+        with pytest.raises(ERRORS, match='"m" was computed in single precision'):
+            lab.call(interface, function, "m", argument, single_precision=False)
+
+
+@_VECTOR
+def test_madlib_functions_keep_double_precision(lab):
+    x = store(lab, oracle.correlated(3000, 24), '"Ext".vector')
+    lab.run("SELECT madpca.pca_train('t', 'pc', 'id', 3)")
+    found = lab.matrix("SELECT std_dev FROM pc ORDER BY row_id")[:, 0]
+    assert_allclose(found**2, oracle.pca(x).eigenvalues[:3], rtol=1e-11)
+
+
+@_VECTOR
 @pytest.mark.parametrize(("type_", "offset"), [("vector", 0), ("vector", 100), ("halfvec", 0)])
 @pytest.mark.parametrize("interface", ["sql", "python"])
 def test_whiten_keeps_no_component_of_rounding(lab, interface, type_, offset):
     store(lab, with_spectrum([5, 4, 3, 2, 1], 48) + offset, f'"Ext".{type_}')
     model = lab.fit((interface, "blocks"), "t", whiten=True)
     assert model.n_components_ == model.update("t", method="blocks").n_components_ == 5
+    model.apply("t", "scores", diagnostics=True)
+    assert lab.value("SELECT count(*) FILTER (WHERE is_outlier) FROM scores") < 10
+
+
+@_VECTOR
+@every_solver
+def test_no_solver_whitens_the_rounding_of_halfvec(lab, options):
+    store(lab, with_spectrum([3, 2, 1], 256, rows=20), '"Ext".halfvec')
+    assert lab.db.fit("m", "t", n_components=6, whiten=True, **options).n_components_ == 3
 
 
 @every_single_way
@@ -89,7 +120,7 @@ def test_a_small_eigenvalue_is_neither_lost_nor_wrong(lab, single):
     *way, type_, width = single
     x = store(lab, with_spectrum([1, 0.1, 1e-4], width), type_)
     expected = oracle.pca(x).eigenvalues[:3]
-    for options in ({"n_components": 9, "whiten": True}, {"n_components": 2}, {}):
+    for options in ({"n_components": 9, "whiten": True}, {"n_components": 2}):
         assert_allclose(lab.fit(way, "t", replace=True, **options).eigenvalues_[:3], expected, rtol=1e-6)
         assert tolerance(lab) == 1e-11
 

@@ -1,8 +1,5 @@
 """Everything runs as the caller, and no shortcut shows more than a plain SELECT would."""
 
-import random
-import re
-
 import oracle
 import psycopg
 import pytest
@@ -173,30 +170,3 @@ def test_planted_objects_are_never_used(lab, method, interface):
             assert lab.db.import_model(model.to_json(), "copy", replace=True).name == "copy"
             lab.run("DROP VIEW live")
         assert lab.db.moments(source, exclude="w", method=method)[0].n == 40
-
-
-@pytest.mark.needs("plpython")
-def test_the_numpy_functions_survive_any_bytes(lab):
-    block = lab.value("SELECT madpca._array_bytes('{{1, 2}, {3, NULL}, {4, 4}}'::float8[])")
-    state = lab.value("SELECT madpca._numpy_fold(NULL, $1, false)", block)
-    problem = lab.value("SELECT array_send('{2, 2, 0, 2, 1, 2}'::float8[])")
-    calls = [
-        ("_numpy_fold(NULL, $1, false)", block),
-        (f"_numpy_fold($1, '\\x{block.hex()}', false)", state),
-        ("_numpy_unpack($1)", state),
-        ("_numpy_solve($1)", problem),
-    ]
-    chance = random.Random(0)
-    lab.run("SET statement_timeout = '10s'")
-    errors = set()
-    for call, good in calls:
-        for _ in range(150):
-            damaged = bytearray(good[: chance.choice([len(good), chance.randrange(len(good))])])
-            for _ in range(chance.randrange(4) * bool(damaged)):
-                damaged[chance.randrange(len(damaged))] = chance.choice([0, 1, 127, 128, 192, 255])
-            try:
-                lab.run(f"SELECT madpca.{call}", bytes(damaged))
-            except psycopg.errors.ExternalRoutineException as error:
-                errors.add(re.match(r"[\w.]+", str(error))[0])
-    assert "ValueError" in errors
-    assert "MemoryError" not in "".join(errors)

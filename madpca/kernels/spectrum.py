@@ -34,8 +34,11 @@ def solve_flat(flat: Floats) -> Floats:
     start = 0
     while start < len(flat):
         width = int(flat[start])
-        problems.append(flat[start : start + 3 + width * (width + 1) // 2])
-        start += len(problems[-1])
+        end = start + 3 + width * (width + 1) // 2
+        if end > len(flat):
+            raise ValueError(f"a problem of width {width} is cut short")
+        problems.append(flat[start:end])
+        start = end
     solutions = [np.empty(0)]
     for _, alike in groupby(problems, len):
         solutions += _solve_alike(np.array(list(alike)))

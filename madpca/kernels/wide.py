@@ -79,7 +79,9 @@ class Sparse:
         offsets, at = [], 0
         while at < len(block):  # length, count of entries, a spare word, columns, values, weight
             offsets.append(at // 4)
-            at += 20 + 8 * struct.unpack_from(">i", block, at + 4)[0]
+            at += 20 + 8 * struct.unpack_from(">I", block, at + 4)[0]
+        if at != len(block):
+            raise ValueError("the last sparsevec of the block is cut short")
         words, starts = np.frombuffer(block, ">i4"), np.array(offsets)
         ends = starts + 3 + 2 * words[starts + 1]
         weights = words[ends[:, None] + [0, 1]].view(">f8")[:, 0].astype(np.float64)
@@ -93,6 +95,8 @@ class Sparse:
         self.rows = np.repeat(np.arange(len(starts)), counts)
         places = np.arange(len(self.rows)) + (starts + 3 - (counts.cumsum() - counts))[self.rows]
         self.columns = words[places].astype(np.intp)
+        if (self.columns >= layout.width).any():  # np.bincount would make room for it
+            raise ValueError(f"a sparsevec has an entry beyond its {layout.width} dimensions")
         self.values = words.view(">f4")[places + counts[self.rows]].astype(np.float64)
 
     def _by_column(self, entries: Floats | None) -> Floats:
