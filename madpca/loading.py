@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,8 @@ from pgpq import ArrowToPostgresBinaryEncoder
 from madpca.errors import InputError
 from madpca.session import Session, cursor_of
 
-_BYTES_PER_WRITE = 2**17
+_BYTES_PER_CONVERSION = 2**22
+_BYTES_PER_WRITE = 2**17  # so small that the server works on one piece while the next is encoded
 # The SQL types are spelled as the server's format_type spells them, which is how replace compares them.
 _PLAIN_TYPES = {
     pa.bool_(): "boolean",
@@ -64,8 +65,8 @@ def _copy(session: Session, reader: pa.RecordBatchReader, name: str, replace: bo
     cursor = cursor_of(session.connection)
     with cursor.copy(f"COPY {table} ({columns}) FROM STDIN (FORMAT binary)".encode()) as copy:
         copy.write(encoder.write_header())
-        for batch in reader:
-            for piece in _pieces(_converted(batch, schema)):
+        for batch in _pieces(reader, _BYTES_PER_CONVERSION):
+            for piece in _pieces([_converted(batch, schema)], _BYTES_PER_WRITE):
                 copy.write(encoder.write_batch(piece))
         copy.write(encoder.finish())
     return cursor.rowcount
@@ -104,12 +105,17 @@ def _is_also_a_column(level: Any, frame: Any) -> bool:
 def _from_series(name: object, series: Any) -> pa.Array:
     if series.dtype == "category" and series.cat.categories.inferred_type in ("interval", "period"):
         series = series.cat.rename_categories(str)  # the labels that pandas.cut makes
+    hint = "Give its values one type, such as with astype(str)."
     try:
-        return pa.array(series, from_pandas=True)
+        array = pa.array(series, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError) as error:
-        raise InputError(
-            f'cannot load column "{name}": {error}', "Give its values one type, such as with astype(str)."
-        ) from None
+        raise InputError(f'cannot load column "{name}": {error}', hint) from None
+    # Arrow forces such objects into one type without a word, so that a datetime among dates loses its time.
+    if series.dtype == object and (pa.types.is_temporal(array.type) or array.type == pa.binary()):
+        for given, kept in zip(series, array.to_pylist(), strict=True):
+            if kept is not None and kept != given:
+                raise InputError(f'cannot load column "{name}": {given!r} would become {kept!r}', hint)
+    return array
 
 
 def _check_names(names: list[str]) -> None:
@@ -136,8 +142,6 @@ def _type_of(given: pa.DataType, name: str) -> _Type:
         return _Type(pa.duration("us"), "interval")
     if kinds.is_decimal(given) and 0 <= given.scale <= given.precision <= 38:
         return _Type(pa.decimal128(given.precision, given.scale), f"numeric({given.precision},{given.scale})")
-    if kinds.is_fixed_size_binary(given):
-        return _Type(given, "bytea")
     if given == pa.uuid():
         return _Type(given.storage_type, "uuid")
     if kinds.is_list(given) or kinds.is_large_list(given) or kinds.is_fixed_size_list(given):
@@ -162,8 +166,9 @@ def _converted(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     return pa.record_batch(columns, schema=schema)
 
 
-def _pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    """Small enough that the server works on one while the next is encoded."""
-    rows = 1 + _BYTES_PER_WRITE * len(batch) // max(batch.nbytes, 1)
-    for start in range(0, len(batch), rows):
-        yield batch.slice(start, rows)
+def _pieces(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+    """Of about `size` bytes each."""
+    for batch in batches:
+        rows = 1 + size * len(batch) // max(batch.nbytes, len(batch), 1)
+        for start in range(0, len(batch), rows):
+            yield batch.slice(start, rows)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -85,7 +85,7 @@ def _nullable_type(kind: pa.DataType) -> object:
 
 
 def batches(
-    database: Database, model: str, source: Source, options: Mapping[str, object]
+    database: Database, model: str, source: Source, options: Mapping[str, Any]
 ) -> Generator[pa.RecordBatch]:
     with (
         database._session(f"Scoring with {model}") as session,
@@ -95,7 +95,7 @@ def batches(
         given = to_json({"alpha": 0.01, **options, "in_order": True})
         query = session.value("SELECT @._scores_select($1, $2, @._caller_path(), $3)", model, relation, given)
         fits = Fits.read(session, model)
-        k = cast("int | None", options.get("n_components")) or fits.largest_shape[0]
+        k = int(options.get("n_components") or fits.largest_shape[0])
         # NumPy multiplies many times faster than SQL, which pays unless far more numbers must be sent.
         if not (
             fits.options["group_by"] or fits.is_array or len(fits.columns) > k * _MOST_FEATURES_PER_SCORE

@@ -61,13 +61,14 @@ def test_an_upgrade_under_unusual_settings(empty_dsn):
 
 @pytest.mark.local
 @pytest.mark.needs("binaries", "pgbouncer")
-def test_through_pgbouncer_in_transaction_mode():
+@pytest.mark.parametrize("size", ["min_pool_size = 3", "default_pool_size = 1"])
+def test_through_pgbouncer_in_transaction_mode(size):
     with madpca.embedded() as direct, open_folder() as folder:
         server = psycopg.conninfo.conninfo_to_dict(direct.dsn)
         (folder / "users").write_text(f'"{server["user"]}" ""\n')
         (folder / "pool.ini").write_text(
             f"[databases]\npostgres = host={server['host']} port={server['port']}\n[pgbouncer]\n"
-            f"pool_mode = transaction\nserver_round_robin = 1\nmin_pool_size = 3\nauth_type = trust\n"
+            f"pool_mode = transaction\nserver_round_robin = 1\n{size}\nauth_type = trust\n"
             f"auth_file = {folder}/users\nunix_socket_dir = {folder}\nlisten_port = 6432\n"
         )
         with subprocess.Popen(
@@ -87,5 +88,6 @@ def test_through_pgbouncer_in_transaction_mode():
                             model = db.fit("m", source, method=method, ddof=0, replace=True).update("v")
                             assert model.explained_variance_[0] == pytest.approx(1.25)
                             assert model.apply("v", "out", replace=True) == 1000
+                    assert db.load(model.scores("v"), "loaded") == 1000
             finally:
                 pooler.kill()

@@ -82,6 +82,7 @@ BEGIN
         RAISE duplicate_table USING MESSAGE = format('%s already exists', @extschema@._qualified(old.oid)),
             HINT = 'Set replace to overwrite its rows, or choose another name.';
     ELSIF old.relkind <> 'r' OR EXISTS (SELECT FROM pg_inherits WHERE old.oid IN (inhrelid, inhparent))
+        OR old.relnamespace = 'pg_catalog'::regnamespace
         OR old.relnamespace = @extschema@._schema() AND starts_with(own_name, '_')
     THEN
         RAISE wrong_object_type USING HINT = 'Choose another name.',
