@@ -15,14 +15,14 @@ import numpy as np
 from madpca.errors import InputError
 from madpca.session import Floats
 
-_PLAIN = (Real, Decimal, np.bool_, type(None))
+_PLAIN = (float, int, Real, Decimal, np.bool_, type(None))
 _TEXT, _TIME = "text", "a date or a time"
 _REFUSED_KINDS = {"U": _TEXT, "S": _TEXT, "T": _TEXT, "M": _TIME, "m": _TIME, "c": "complex"}
 
 
 def plain(value: Any) -> Any:
     """A library's own cell or column as a value, a list or an array. Each mark of a gap becomes None."""
-    if isinstance(value, float | int | str | list | tuple):
+    if isinstance(value, float | int | str | list | tuple) or type(value) is np.ndarray:
         return value
     pandas = narwhals.dependencies.get_pandas()
     if value is np.ma.masked or (pandas and (value is pandas.NA or value is pandas.NaT)):
@@ -30,7 +30,8 @@ def plain(value: Any) -> Any:
     value = narwhals.from_native(value, allow_series=True, pass_through=True)
     if isinstance(value, narwhals.Series):
         # Arrow's to_numpy would put a value in the place of a category's NULL.
-        is_numbers = value.dtype.is_float() or value.dtype in (narwhals.List, narwhals.Array)
+        kind = value.dtype
+        is_numbers = kind.is_float() or kind.is_integer() or kind in (narwhals.List, narwhals.Array)
         return value.to_numpy() if is_numbers else value.to_list()
     # Arrow's scalars and arrays, SciPy's sparse arrays, and pgvector's classes.
     for method in ("as_py", "to_pylist", "toarray", "to_list"):
@@ -42,6 +43,8 @@ def plain(value: Any) -> Any:
 def to_floats(value: Any, what: str) -> Floats:
     """A number, a vector or a table of them. `what` is the subject of the error for anything else."""
     value = plain(value)
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return value.astype(np.float64, copy=False)
     if _are_plain({type(value)}):
         return _cast(value, what)
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):

@@ -72,6 +72,12 @@ class Fits:
         return GroupIndex(self.options["group_by"], self.key_types or {}, keys)
 
     @cached_property
+    def feature_names(self) -> list[str]:
+        """An array's are those of the widest group."""
+        width = self.largest_shape[1]
+        return [f"{self.columns[0]}[{i + 1}]" for i in range(width)] if self.is_array else self.columns
+
+    @cached_property
     def largest_shape(self) -> tuple[int, int]:
         """The most components, and the most features, of any group."""
         counts, widths = zip(*(fit.components.shape for fit in self.groups), strict=True)

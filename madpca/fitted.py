@@ -22,7 +22,7 @@ from madpca.session import Floats
 from madpca.text import cell, counted
 
 _MOST_IN_REPR = 10
-_VALUES_IN_A_BLOCK = 2**21
+_VALUES_IN_A_BLOCK = 2**18
 
 
 class Fitted:
@@ -116,11 +116,7 @@ class Fitted:
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
-        return np.array(self._feature_names(self._fit), dtype=object)
-
-    def _feature_names(self, fit: Fit) -> list[str]:
-        columns, width = self._fits.columns, fit.components.shape[1]
-        return [f"{columns[0]}[{i + 1}]" for i in range(width)] if self._fits.is_array else columns
+        return np.array(self._fits.feature_names[: self.n_features_in_], dtype=object)
 
     @property
     def n_features_in_(self) -> int:
@@ -146,9 +142,9 @@ class Fitted:
         """
 
         def scores(fit: Fit, values: Floats) -> Floats:
-            names = self._feature_names(fit)
-            if values.shape[1] != len(names):
-                raise InputError(f"the model needs {len(names)} values a row, not {values.shape[1]}")
+            names, width = self._fits.feature_names, fit.components.shape[1]
+            if values.shape[1] != width:
+                raise InputError(f"the model needs {width} values a row, not {values.shape[1]}")
             if np.isinf(values).any():
                 raise InputError(f'column "{names[np.isinf(values).any(axis=0).argmax()]}" holds infinity')
             return self._projection(fit).scores(values)
@@ -179,26 +175,29 @@ class Fitted:
     def _read_rows(self, x: object) -> Input:
         fits = self._fits
         array = fits.columns[0] if fits.is_array else None
-        return read(x, Wanted(self._feature_names(fits.groups[0]), array, self._key_columns))
+        return read(x, Wanted(fits.feature_names, array, self._key_columns))
 
     def _by_group(self, rows: Input, compute: Callable[[Fit, Floats], Floats], width: int) -> Floats:
         """Each row's result from its own group, filled up with NaN to `width`."""
         count, size = rows.values.shape
         result = np.full((count, width), np.nan)
-        for fit, own in self._rows_of_groups(rows) if rows.keys else [(self._fit, np.arange(count))]:
-            for block in np.array_split(own, 1 + len(own) * size // _VALUES_IN_A_BLOCK):
+        step = max(_VALUES_IN_A_BLOCK // max(size, 1), 1)
+        for fit, own in self._rows_of_groups(rows) if rows.keys else [(self._fit, range(count))]:
+            # Even no rows are checked for their width. A slice spares a copy.
+            for start in range(0, max(len(own), 1), step):
+                block = own[start : start + step] if rows.keys else slice(start, start + step)
                 computed = compute(fit, rows.take(block))
                 result[block, : computed.shape[1]] = computed
         return result[0] if rows.is_one_row else result
 
-    def _rows_of_groups(self, rows: Input) -> list[tuple[Fit, NDArray[np.intp]]]:
+    def _rows_of_groups(self, rows: Input) -> list[tuple[Fit, Sequence[int]]]:
         parts = rows_by_key(rows.keys)
         found = list(zip(self._find_groups([key for key, _ in parts]), parts, strict=True))
         if unknown := [part for fit, part in found if fit is None]:
             count = counted(sum(len(own) for _, own in unknown), "row")
             message = f"{count} got NaN, for an unknown group such as {key_json(unknown[0][0])}"
             warnings.warn(message, stacklevel=4)
-        return [(fit, np.array(own)) for fit, (_, own) in found if fit is not None]
+        return [(fit, own) for fit, (_, own) in found if fit is not None]
 
     def _find_groups(self, keys: Sequence[Key]) -> list[Fit | None]:
         index = self._fits.index

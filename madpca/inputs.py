@@ -8,7 +8,6 @@ from typing import Any
 
 import narwhals
 import numpy as np
-from numpy.typing import NDArray
 
 from madpca.cells import plain, to_floats
 from madpca.errors import InputError
@@ -38,7 +37,7 @@ class Input:
     is_one_row: bool
     keys: dict[str, Sequence[Any]] = field(default_factory=dict)
 
-    def take(self, rows: NDArray[np.intp] | slice) -> Floats:
+    def take(self, rows: Sequence[int] | slice) -> Floats:
         return to_floats(self.values[rows], _UNNAMED)
 
 
@@ -92,26 +91,25 @@ def _from_columns(named: Named, wanted: Wanted) -> Floats:
             f"{lacks} {', '.join(map(repr, absent[:_MOST_LISTED]))}{more}",
             suggestion(absent[0], named.others),
         )
+    if all(type(named.found[name]) is float for name in names):
+        return np.array([named.found[name] for name in names])
     columns = [to_floats(named.found[name], _subject(named, name)) for name in names]
     for name, column in zip(names, columns, strict=True):
         if column.ndim > 1:
             raise InputError(f"{_subject(named, name)} holds vectors, not numbers")
         if column.shape != columns[0].shape:
             raise InputError(f"the columns {names[0]!r} and {name!r} have different lengths")
-    return np.stack(columns, axis=-1)
+    return np.array(columns).T
 
 
 def _keys(named: Named, name: str, values: Floats) -> Sequence[Any]:
     if values.ndim == 1:
         return [named.found[name]]
     column = narwhals.from_native(named.found[name], allow_series=True, pass_through=True)
-    if (
-        isinstance(column, narwhals.Series)
-        and column.dtype.is_float()
-        and not column.implementation.is_pandas_like()
-    ):
-        # Unlike pandas, these libraries keep NaN and NULL apart.
-        column = ["NaN" if value != value else value for value in column.to_list()]
+    if isinstance(column, narwhals.Series):
+        # Unlike pandas, the other libraries keep NaN and NULL apart.
+        has_nan = column.dtype.is_float() and not column.implementation.is_pandas_like()
+        column = ["NaN" if v != v else v for v in column.to_list()] if has_nan else column.to_list()
     column = plain(column)
     if isinstance(column, str | bytes | dict) or not hasattr(column, "__len__"):
         return [column] * len(values)

@@ -25,13 +25,15 @@ class Named:
 
 def find_names(x: Any, wanted: set[str]) -> Named | Any:
     """`x` as `Named` if it has names, and otherwise its bare values."""
+    if type(x) is np.ndarray and x.dtype.kind in "biuf":
+        return x
     if narwhals.dependencies.is_pandas_like_dataframe(x):
         # narwhals would refuse it for a repeated name that is not wanted.
         labels = list(x.columns)
         if _are_positions(labels, wanted):
             return x.to_numpy()
         return _pick(labels, lambda i: x.iloc[:, i], wanted, is_table=True)
-    x = _wrapped(x)
+    x = x if isinstance(x, dict | list | tuple) else _wrapped(x)
     if isinstance(x, narwhals.LazyFrame):
         names = x.collect_schema().names()
         frame = x.select(name for name in names if name in wanted).collect()
@@ -110,7 +112,8 @@ def _refuse_integers(labels: list[Any]) -> None:
 
 def _check_aligned(fields: dict[str, Any]) -> None:
     """pandas would pair such columns by label, and NumPy by position."""
-    indexes = [value.index for value in fields.values() if narwhals.dependencies.is_pandas_like_series(value)]
+    columns = (value for value in fields.values() if not isinstance(value, float | int))
+    indexes = [value.index for value in columns if narwhals.dependencies.is_pandas_like_series(value)]
     if not all(index.equals(indexes[0]) for index in indexes):
         raise InputError("the columns have different indexes", "Put them in one data frame.")
 

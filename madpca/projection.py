@@ -32,7 +32,8 @@ class Projection:
         z = self.standardize(values)
         scores = z @ self.components.T / self._units(len(self.components))
         # Some builds of BLAS skip a zero loading, and with it the gap.
-        scores[np.isnan(z).any(axis=1)] = np.nan
+        if (gaps := np.isnan(z)).any():
+            scores[gaps.any(axis=1)] = np.nan
         return scores
 
     def reconstruct(self, scores: Floats) -> Floats:
