@@ -7,6 +7,7 @@ from sqlalchemy.dialects import postgresql
 
 from madpca.errors import NotFoundError
 from madpca.fits import Fits
+from madpca.text import suggestion
 
 _FLOATS = postgresql.ARRAY(sa.Double[float]())
 
@@ -28,7 +29,7 @@ def score_columns(schema: str, name: str, fits: Fits, table: Any) -> list[sa.Lab
     group_by = fits.options["group_by"]
     for wanted in [*fits.columns, *group_by]:
         if wanted not in columns:
-            raise NotFoundError(f'the table has no column "{wanted}"')
+            raise NotFoundError(f'the table has no column "{wanted}"', suggestion(wanted, columns))
     row = (
         _as_array(columns[fits.columns[0]])
         if fits.is_array

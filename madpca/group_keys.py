@@ -11,6 +11,8 @@ from itertools import product
 from typing import Any
 from uuid import UUID
 
+import numpy as np
+
 from madpca.errors import InputError
 from madpca.key_values import KeyColumn, key_json
 from madpca.text import suggestion
@@ -75,7 +77,7 @@ def rows_by_key(columns: Mapping[str, Sequence[Any]]) -> list[tuple[Key, list[in
 
     def distinct(value: Any) -> object:
         kind = type(value)
-        if kind in (str, int, bool, date, UUID) or (kind is float and value == value):
+        if kind in (str, int, bool, date, UUID) or (kind in (float, np.float32) and value == value):
             return kind, value
         # Python finds no NaN equal to another, and does not tell the two passes of a repeated hour apart.
         return (value, value.fold) if isinstance(value, datetime) else (kind, key_json(value))

@@ -102,14 +102,23 @@ def _from_columns(named: Named, wanted: Wanted) -> Floats:
     return np.array(columns).T
 
 
+def _series_keys(series: narwhals.Series[Any]) -> list[Any]:
+    keys = series.to_list()
+    if series.dtype == narwhals.Float32:  # so that 0.1 keeps its digits
+        keys = [np.float32(key) if isinstance(key, float) else key for key in keys]
+    if (
+        series.dtype.is_float() and not series.implementation.is_pandas_like()
+    ):  # these keep NaN and NULL apart
+        keys = ["NaN" if key != key else key for key in keys]
+    return keys
+
+
 def _keys(named: Named, name: str, values: Floats) -> Sequence[Any]:
     if values.ndim == 1:
         return [named.found[name]]
     column = narwhals.from_native(named.found[name], allow_series=True, pass_through=True)
     if isinstance(column, narwhals.Series):
-        # Unlike pandas, the other libraries keep NaN and NULL apart.
-        has_nan = column.dtype.is_float() and not column.implementation.is_pandas_like()
-        column = ["NaN" if v != v else v for v in column.to_list()] if has_nan else column.to_list()
+        column = _series_keys(column)
     column = plain(column)
     if isinstance(column, str | bytes | dict) or not hasattr(column, "__len__"):
         return [column] * len(values)

@@ -78,15 +78,11 @@ def _number(value: Any) -> Decimal | str:
     return number if number.is_finite() else str(number)
 
 
-def _double(value: Any) -> Hashable:
-    number = _number(value)
-    return float(number) if isinstance(number, Decimal) else number
-
-
 def _real(value: Any) -> Hashable:
-    number = _number(value)
+    """Libraries widen a real to a float, which gives it more digits."""
     with np.errstate(over="ignore"):
-        return np.float32(float(number)) if isinstance(number, Decimal) else number
+        is_widened = isinstance(value, float) and float(np.float32(value)) == value
+    return _number(python_value(np.float32(value)) if is_widened else value)
 
 
 def _boolean(value: Any) -> Hashable:
@@ -96,9 +92,9 @@ def _boolean(value: Any) -> Hashable:
 
 
 def _text(value: Any) -> str:
-    if not isinstance(value, str | UUID):
+    if not isinstance(value, str):
         raise TypeError
-    return str(value)
+    return value
 
 
 def _padded(value: Any) -> Hashable:
@@ -111,7 +107,7 @@ def _caseless(value: Any) -> Hashable:
 
 
 def _uuid(value: Any) -> Hashable:
-    return UUID(_text(value))
+    return value if isinstance(value, UUID) else UUID(_text(value))
 
 
 def _moment(value: Any) -> datetime:
@@ -146,11 +142,10 @@ def _date(value: Any) -> Hashable:
 
 
 _FORMS: dict[str, Callable[[Any], Hashable]] = {
-    **{f"pg_catalog.{name}": _number for name in ("int2", "int4", "int8", "numeric")},
+    **{f"pg_catalog.{name}": _number for name in ("int2", "int4", "int8", "float8", "numeric")},
     **{f"pg_catalog.{name}": _text for name in ("text", "varchar", "name")},
     **{f"pg_catalog.{name}": _as_json for name in ("json", "jsonb")},
     "pg_catalog.float4": _real,
-    "pg_catalog.float8": _double,
     "pg_catalog.bool": _boolean,
     "pg_catalog.bpchar": _padded,
     "pg_catalog.uuid": _uuid,
@@ -158,6 +153,24 @@ _FORMS: dict[str, Callable[[Any], Hashable]] = {
     "pg_catalog.timestamp": _timestamp,
     "pg_catalog.timestamptz": _instant,
 }
+
+_READERS: list[tuple[type, Callable[[str], Any]]] = [
+    (bool, lambda text: text == "true"),
+    (int, int),
+    (float, float),
+    (Decimal, Decimal),
+    (UUID, UUID),
+    (datetime, _moment),
+    (date, date.fromisoformat),
+]
+
+
+def _sql_text(value: Any) -> str:
+    """The text by which SQL compares a key with those of another type."""
+    if isinstance(value, float | Decimal):
+        digits = format(Decimal(str(value)), "f")
+        return digits.removesuffix(".0") if isinstance(value, float) else digits
+    return value if isinstance(value, str) else key_json(value).strip('"')
 
 
 @dataclass(frozen=True)
@@ -176,11 +189,13 @@ class KeyColumn:
         self._form = _caseless if self.type.endswith(".citext") else _FORMS.get(self.type)
         # Another collation may ignore case or accents.
         self._is_bytewise = recorded.get("collation") in (None, '"C"', '"POSIX"')
+        self._holds: dict[type, bool] = {}
         self.forms = [self._form_of(value) for value in stored]
         self._known = set(self.forms)
         self._is_complete = self._is_bytewise and not any(isinstance(form, Written) for form in self._known)
-        # A float stands for every number that rounds to it, as it does in SQL.
-        self._by_float: dict[float, list[Hashable]] = {}
+        pairs = zip(stored, self.forms, strict=True)
+        self._by_text = {_sql_text(value): form for value, form in pairs if value is not None}
+        self._by_float: dict[float, list[Decimal]] = {}
         for form in self._known:
             if isinstance(form, Decimal):
                 self._by_float.setdefault(float(form), []).append(form)
@@ -193,6 +208,10 @@ class KeyColumn:
         except (ValueError, OverflowError):
             return Written(_as_json(value))
         except TypeError:
+            if self._form in (_number, _real, _boolean) and isinstance(value, str):
+                return self._by_text.get(value, value)
+            if self._form in (_text, _padded, _caseless) and self._is_held_by(type(value)):
+                return self._form_of(_sql_text(value))
             given = type(value).__name__
             if isinstance(value, datetime):
                 given += " with a time zone" if value.tzinfo else " without a time zone"
@@ -202,13 +221,25 @@ class KeyColumn:
                 "Convert the column to the model's type.",
             ) from None
 
+    def _is_held_by(self, kind: type) -> bool:
+        """Whether each stored text is that of a value of this type. An integer would make 1 of '01'."""
+        if kind not in self._holds:
+            read = next((read for base, read in _READERS if issubclass(kind, base)), None)
+            try:
+                self._holds[kind] = read is not None and all(_sql_text(read(t)) == t for t in self._by_text)
+            except (ValueError, ArithmeticError):
+                self._holds[kind] = False
+        return self._holds[kind]
+
     def candidates(self, value: Any) -> list[Hashable]:
         """The forms that a value can stand for. pandas writes both NULL and NaN as NaN."""
         value = python_value(value)
         if isinstance(value, float) and value != value:
-            return [None, "NaN"] if self._form in (_number, _double, _real) else [None]
-        if isinstance(value, float) and value in self._by_float:
-            return self._by_float[value]
+            return [None, "NaN"] if self._form in (_number, _real) else [None]
+        # `group_keys` rounds a long fraction to a float, and pandas does that to a large integer.
+        near = self._by_float.get(value, []) if isinstance(value, float) else []
+        if len(near) > 1 or (near and near[0] != near[0].to_integral_value()):
+            return [*near]
         return [self._form_of(value)]
 
     def settles(self, form: Hashable) -> bool:

@@ -32,7 +32,9 @@ def find_names(x: Any, wanted: set[str]) -> Named | Any:
         labels = list(x.columns)
         if _are_positions(labels, wanted):
             return x.to_numpy()
-        return _pick(labels, lambda i: x.iloc[:, i], wanted, is_table=True)
+        if levels := [name for name in x.index.names if name in wanted and name not in labels]:
+            x = x.reset_index(levels)
+        return _pick(x.columns, lambda i: x.iloc[:, i], wanted, is_table=True)
     x = x if isinstance(x, dict | list | tuple) else _wrapped(x)
     if isinstance(x, narwhals.LazyFrame):
         names = x.collect_schema().names()
@@ -145,6 +147,10 @@ def _in_rows(rows: Any, wanted: set[str]) -> Named | Any:
         rows = rows.tolist()
     if not isinstance(rows, Sequence) or set(map(type, rows)) <= {list, tuple, float, int}:
         return rows
+    if rows and (narwhals.dependencies.is_into_dataframe(rows[0]) or hasattr(rows[0], "num_columns")):
+        raise InputError(
+            "expected one table, not a list of tables", "Concatenate them, or pass one at a time."
+        )
     records = [_fields(row, wanted) for row in rows]
     named = [record for record in records if record is not None]
     if not named:

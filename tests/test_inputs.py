@@ -41,7 +41,7 @@ def tables(columns):
         *([kind(**row) for row in dicts] for kind in [*made, types.SimpleNamespace]),
         *(frame, frame.convert_dtypes(), frame.convert_dtypes(dtype_backend="pyarrow"), dict(frame)),
         *(frame.itertuples(), frame.to_records(), [row for _, row in frame.iterrows()], pandas.Series(dicts)),
-        pandas.concat([frame, frame["note"]], axis=1),
+        *(pandas.concat([frame, frame["note"]], axis=1), frame.set_index(list(columns)[-2:])),
         *(polars.DataFrame(columns), polars.LazyFrame(columns), polars.DataFrame(columns).to_struct()),
         *(arrow, arrow.to_batches()[0], arrow.to_reader(), arrow.to_batches()[0].to_struct_array()),
     ]
@@ -165,6 +165,8 @@ def test_what_is_ambiguous_is_refused(model):
         (row | {"x1": [1, 2]}, "different lengths"),
         ([row, {"x1": 1, "x3": 1}], "index 1 has no value for 'x2'"),
         ([row, [1, 2, 3]], "index 1 has no value"),
+        ([frame, frame], "not a list of tables"),
+        (pyarrow.table(shuffled(X)).to_batches(), "not a list of tables"),
         ([[1, 2, 3], [1, 2]], "different sizes"),
         ({1.0, 2.0, 3.0}, "of type set"),
         (["1", "2", "3"], "is text"),
