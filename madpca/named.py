@@ -41,7 +41,8 @@ def find_names(x: Any, wanted: set[str]) -> Named | Any:
         frame = x.select(name for name in names if name in wanted).collect()
         return _pick(names, lambda i: frame[names[i]], wanted, is_table=True)
     if isinstance(x, narwhals.DataFrame):
-        return _pick(x.columns, lambda i: x[:, i], wanted, is_table=True)
+        names = x.columns
+        return _pick(names, lambda i: x.get_column(names[i]), wanted, is_table=True)
     if isinstance(x, narwhals.Series):
         return _in_series(x, wanted)
     if isinstance(x, Iterator):

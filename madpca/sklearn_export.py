@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from madpca.fitted import Fitted
 
 _READING = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
-_EPSILON = np.finfo(np.float64).eps
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -61,7 +60,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         residual = np.nanmean(x - mean, axis=0)
         centred = np.nan_to_num(x - mean - residual)
         # A column that varies only in its last bit or two is constant.
-        centred[:, np.abs(centred).max(axis=0) <= 2 * _EPSILON * np.abs(mean)] = 0
+        centred[:, centred.std(axis=0) <= 2.001 * np.spacing(np.abs(mean))] = 0
         divisor = len(x) - self.ddof
         std_dev = np.sqrt((centred**2).sum(axis=0) / divisor)
         scale = np.where(self.scale & (std_dev > 0), std_dev, 1)

@@ -103,6 +103,13 @@ def test_a_clone_fits_with_the_models_options(lab, options):
             assert_allclose(pipeline.inverse_transform(pipeline.transform(used)), used)
 
 
+def test_a_clone_takes_rounding_for_a_constant(lab):
+    x = [(1, 0.3), (2, 0.1 + 0.2), (4, 0.3), (7, 0.1 + 0.2)]
+    lab.table("t", x, as_array=True)
+    pipeline = clone(lab.db.fit(None, "t", scale=True).to_sklearn()).fit(x)
+    assert_allclose(pipeline[-1].explained_variance_, [1, 0])
+
+
 def test_searches_and_cross_validation(lab):
     lab.table("t", X)
     pipeline, peer = lab.db.fit(None, "t", n_components=2).to_sklearn(), make_pipeline(PCA(2))
