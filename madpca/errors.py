@@ -1,9 +1,15 @@
 """The exceptions that madpca raises, and their translation from the server's."""
 
+import os
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
+from pathlib import Path
 
 import psycopg
+
+_PACKAGE = f"{Path(__file__).parent}{os.sep}"
 
 
 class Error(Exception):
@@ -17,6 +23,12 @@ class Error(Exception):
 
     def __str__(self) -> str:
         return f"{self.message}\nHINT: {self.hint}" if self.hint else self.message
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this: the caller's line and the message, and not a screen of madpca's own frames."""
+        frames = traceback.extract_tb(self.__traceback__)
+        outside = list(takewhile(lambda frame: not frame.filename.startswith(_PACKAGE), frames))
+        return [*map(str.rstrip, traceback.format_list(outside[-1:])), f"{type(self).__name__}: {self}"]
 
 
 class InputError(Error, ValueError):

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import sys
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import rich.progress
 
 _DELAY_SECONDS = 0.7
+_SECONDS_PER_FRAME = 0.2
 _on_screen = threading.Lock()  # the console has room for one bar, whatever the number of threads
 
 
@@ -20,21 +23,18 @@ class Progress:
         self.enabled = (sys.stderr.isatty() or "ipykernel" in sys.modules) if enabled is None else enabled
         self._description = description
         self._done = 0.0
-        self._bar: rich.progress.Progress | None = None
         self._lock = threading.Lock()
-        self._timer = threading.Timer(_DELAY_SECONDS, self._show)
+        self._finished = threading.Event()
+        self._thread = threading.Thread(target=self._show, daemon=True)
 
     def __enter__(self) -> None:
         if self.enabled:
-            self._timer.start()
+            self._thread.start()
 
     def __exit__(self, *_: object) -> None:
+        self._finished.set()
         if self.enabled:
-            self._timer.cancel()
-            self._timer.join()
-        if self._bar:
-            self._bar.stop()
-            _on_screen.release()
+            self._thread.join()
 
     def expect(self, seconds: float) -> None:
         if seconds >= 2:
@@ -43,21 +43,21 @@ class Progress:
     def advance(self, share: float) -> None:
         with self._lock:
             self._done += share
-            self._update()
-
-    def _update(self) -> None:
-        if self._bar and self._done:
-            # Solving and storing follow the scan, so the bar is never quite full.
-            self._bar.update(self._bar.task_ids[0], total=1, completed=min(self._done, 0.99))
 
     def _show(self) -> None:
+        if self._finished.wait(_DELAY_SECONDS) or not _on_screen.acquire(blocking=False):
+            return
+        try:
+            self._animate()
+        finally:
+            _on_screen.release()
+
+    def _animate(self) -> None:
         from rich import progress
 
         from madpca.terminal import error_console
         from madpca.text import printable
 
-        if not _on_screen.acquire(blocking=False):
-            return
         bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
@@ -65,11 +65,33 @@ class Progress:
             progress.TimeElapsedColumn(),
             progress.TimeRemainingColumn(),
             console=error_console,
+            auto_refresh=False,
             transient=True,
             redirect_stdout=False,
         )
-        bar.add_task(printable(self._description), total=None)
-        with self._lock:
-            self._bar = bar
-            self._update()
-        bar.start()
+        task = bar.add_task(printable(self._description), total=None)
+        with (_in_notebook if error_console.is_jupyter else _in_terminal)(bar) as draw:
+            while True:
+                if self._done:
+                    # Solving and storing follow the scan, so the bar is never quite full.
+                    bar.update(task, total=1, completed=min(self._done, 0.99))
+                draw()
+                if self._finished.wait(_SECONDS_PER_FRAME):
+                    return
+
+
+@contextmanager
+def _in_terminal(bar: rich.progress.Progress) -> Iterator[Callable[[], None]]:
+    with bar:
+        yield bar.refresh
+
+
+@contextmanager
+def _in_notebook(bar: rich.progress.Progress) -> Iterator[Callable[[], None]]:
+    """rich's own way needs ipywidgets, and warns where that is missing."""
+    from IPython.display import display
+
+    nothing = {"text/plain": ""}
+    output = display(nothing, raw=True, display_id=True)
+    yield lambda: output.update(bar.make_tasks_table(bar.tasks))
+    output.update(nothing, raw=True)

@@ -346,6 +346,9 @@ def test_errors_are_short_and_pickle(lab, tmp_path):
     with pytest.raises(madpca.NotFoundError) as raised:
         lab.db.fit("m", "nothing")
     assert "CONTEXT" not in "".join(traceback.format_exception(raised.value))
+    line, message = raised.value._render_traceback_()
+    assert 'lab.db.fit("m", "nothing")' in line
+    assert message == f"NotFoundError: {raised.value}"
     copy = pickle.loads(pickle.dumps(raised.value))
     assert (type(copy), str(copy), copy.sqlstate) == (madpca.NotFoundError, str(raised.value), "42P01")
     with pytest.raises(madpca.Error, match="connection"):

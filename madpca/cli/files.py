@@ -64,7 +64,8 @@ def scores(
 
     if output and output.exists() and not replace:
         raise madpca.AlreadyExistsError(f"{output} already exists", "Set --replace to overwrite it.")
-    with connection.open() as db:
+    # A progress bar would run through printed rows.
+    with madpca.connect(connection.dsn, connection.schema, progress=None if output else False) as db:
         batches = db.model(model).score_batches(
             source,
             keep=split_names(keep),
