@@ -172,8 +172,7 @@ class Database:
 
         The options are those of the SQL function: features, exclude, n_components, variance, center, scale,
         whiten, ddof, missing, group_by, weights, sample, seed, method, solver, extra_passes,
-        single_precision
-        and memory_mb.
+        single_precision and memory_mb.
         A source of fewer than `in_memory_threshold` rows is read out and fitted by an SVD.
         """
         check_names(options, FitOptions)
