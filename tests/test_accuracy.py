@@ -2,9 +2,12 @@
 
 import numpy as np
 import oracle
+import psycopg
 import pytest
 from numpy.testing import assert_allclose
 from support import ERRORS, every_interface, every_method, every_way
+
+import madpca
 
 _VECTOR, _NUMPY = pytest.mark.needs("vector"), pytest.mark.needs("plpython")
 # (interface, method, type, width): each way that multiplies in single precision.
@@ -89,12 +92,21 @@ def test_update_and_refit_take_single_precision(lab, interface):
             lab.call(interface, function, "m", argument, single_precision=False)
 
 
-@_VECTOR
-def test_madlib_functions_keep_double_precision(lab):
-    x = store(lab, oracle.correlated(3000, 24), '"Ext".vector')
-    lab.run("SELECT madpca.pca_train('t', 'pc', 'id', 3)")
-    found = lab.matrix("SELECT std_dev FROM pc ORDER BY row_id")[:, 0]
-    assert_allclose(found**2, oracle.pca(x).eigenvalues[:3], rtol=1e-11)
+@pytest.mark.needs("vector", "createdb")
+def test_with_neither_numpy_nor_cube(empty_dsn):
+    x = with_spectrum([5, 4, 3, 2, 1], 48, rows=1000).astype(np.float32).astype(float)
+    with psycopg.connect(empty_dsn, autocommit=True) as connection:
+        connection.execute("CREATE EXTENSION vector; CREATE TABLE t (id serial, x vector(48))")
+        connection.cursor().executemany("INSERT INTO t (x) VALUES (%s::float8[])", [[r] for r in x.tolist()])
+        madpca.connect(connection).install(extensions=False)
+        connection.execute("""
+            ANALYZE t; SELECT madpca.fit('a', 't', whiten => true); SELECT madpca.pca_train('t', 'pc', 'id', 3);
+            SELECT madpca.fit('b', 't', whiten => true, single_precision => true);
+            SELECT madpca.fit('c', 't', whiten => true, single_precision => false, method => 'blocks')""")
+        models = connection.execute("SELECT n_components, tolerance FROM madpca.models ORDER BY model")
+        assert models.fetchall() == [(5, 1e-11), (5, 1e-5), (5, 1e-11)]
+        of_madlib = connection.execute("SELECT std_dev ^ 2 FROM pc ORDER BY row_id").fetchall()
+        assert_allclose(np.ravel(of_madlib), oracle.pca(x).eigenvalues[:3], rtol=1e-11)
 
 
 @_VECTOR

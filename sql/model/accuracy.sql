@@ -16,7 +16,8 @@ DECLARE
     options @extschema@._options := plan.options;
 BEGIN
     RAISE NOTICE 'single precision cannot resolve the smallest components of %, so its rows are read again',
-        (plan).source.name USING HINT = 'To read them once, keep fewer components or set single_precision to false.';
+        (plan).source.name USING HINT = 'To save that time, keep fewer components, or keep all and set '
+            'single_precision to true, which counts the smallest as having no variance.';
     options.tolerance := @extschema@._product_tolerance(false);
     plan.options := options;
     RETURN @extschema@._plan_moments(plan);

@@ -183,8 +183,8 @@ CREATE OR REPLACE FUNCTION @extschema@.fit(
 RETURNS SETOF @extschema@.variance
 LANGUAGE plpgsql VOLATILE SET extra_float_digits = 3 AS $$
 DECLARE
-    plan record;
-    solved record;
+    plan pg_catalog.record;
+    solved pg_catalog.record;
 BEGIN
     PERFORM @extschema@._check_name_free(model, replace);
     plan := @extschema@._plan_solver(source, @extschema@._caller_path(), pg_catalog.jsonb_build_object(
@@ -207,10 +207,10 @@ CREATE OR REPLACE FUNCTION @extschema@.update(
 RETURNS SETOF @extschema@.variance
 LANGUAGE plpgsql VOLATILE AS $$
 DECLARE
-    plan CONSTANT record := @extschema@._plan_update(model, source, @extschema@._caller_path(),
+    plan CONSTANT pg_catalog.record := @extschema@._plan_update(model, source, @extschema@._caller_path(),
         pg_catalog.jsonb_build_object('method', method, 'memory_mb', memory_mb, 'single_precision', single_precision),
         true);
-    job CONSTANT record := @extschema@._update_job(model, plan, @extschema@._compute_moments(plan));
+    job CONSTANT pg_catalog.record := @extschema@._update_job(model, plan, @extschema@._compute_moments(plan));
 BEGIN
     RETURN QUERY SELECT * FROM @extschema@._solve_and_store(job);
 END $$;

@@ -153,11 +153,15 @@ RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     fit @extschema@._fits;
+    variance float8;
     largest float8;
 BEGIN
     FOREACH fit IN ARRAY fits LOOP
         CONTINUE WHEN fit.n_components = 0 OR cardinality(array_remove(fit.std_dev, 0::float8)) < 2;
-        largest := (SELECT max(d) FROM unnest(fit.diagonal) AS d);
+        largest := 0;
+        FOREACH variance IN ARRAY fit.diagonal LOOP
+            largest := greatest(largest, variance);
+        END LOOP;
         IF largest / fit.total_variance >= (CASE cardinality(fit.diagonal) WHEN 2 THEN 0.98 ELSE 0.9 END) THEN
             RAISE NOTICE USING HINT = 'If the features have different units, set scale.', MESSAGE = format(
                 '"%s" alone has %s%% of the variance%s',

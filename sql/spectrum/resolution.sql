@@ -53,6 +53,11 @@ BEGIN
                 THEN cardinality(eigenvalues) ELSE resolved END;
 END $$;
 
+-- Whether the options ask for a certain number of components, so that those not resolved cannot pass as zeros.
+CREATE OR REPLACE FUNCTION @extschema@._counts_components(options @extschema@._options) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN NOT (options).whiten AND num_nonnulls((options).n_components, (options).variance) > 0;
+
 -- The eigenvalues from products in single precision, with zeros for those that cannot be told from zero.
 -- Those that are left out keep their values while they add up to something, since the control limits need their sum.
 CREATE OR REPLACE FUNCTION @extschema@._resolved_spectrum(
@@ -67,7 +72,7 @@ DECLARE
     advice CONSTANT text := 'For more, fit again from the rows, with single_precision set to false.';
 BEGIN
     IF wanted > resolved THEN
-        IF NOT options.whiten AND num_nonnulls(options.n_components, options.variance) > 0 THEN
+        IF @extschema@._counts_components(options) THEN
             RAISE data_exception USING HINT = advice, MESSAGE = format('%s, not %s', reason, wanted);
         END IF;
         RAISE NOTICE '%; the others count as having no variance', reason USING HINT = advice;
@@ -99,7 +104,7 @@ CREATE OR REPLACE FUNCTION @extschema@._is_resolved(
     model @extschema@._models, moments @extschema@._moments[], solutions float8[]) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    options @extschema@._options;
+    options CONSTANT @extschema@._options := @extschema@._options_of(model);
     flat float8[];
     m @extschema@._moments;
     scaling @extschema@._scaling;
@@ -108,10 +113,12 @@ DECLARE
     width integer;
     at integer := 1;
 BEGIN
-    IF NOT @extschema@._has_single_products(model) THEN
+    -- A caller who asks for single precision accepts zeros for what it cannot resolve.
+    IF NOT @extschema@._has_single_products(model)
+        OR options.single_precision AND NOT @extschema@._counts_components(options)
+    THEN
         RETURN true;
     END IF;
-    options := @extschema@._options_of(model);
     flat := solutions[:];
     FOREACH m IN ARRAY moments LOOP
         CONTINUE WHEN @extschema@._why_unfit(m, options) IS NOT NULL;
