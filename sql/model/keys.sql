@@ -217,23 +217,18 @@ BEGIN
     RETURN spelt;
 END $$;
 
--- Version 0.1.0 did not record types. They are taken from the model's source, if that is still as it was.
-CREATE OR REPLACE FUNCTION @extschema@._recall_types() RETURNS void
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+-- A model of version 0.1.0 has no record of its types. They are those of its source, if its keys bear that out.
+CREATE OR REPLACE FUNCTION @extschema@._with_types(model @extschema@._models, keys jsonb[]) RETURNS @extschema@._models
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    old @extschema@._models;
     source @extschema@._source;
 BEGIN
-    FOR old IN SELECT * FROM @extschema@._models WHERE column_types IS NULL AND key_types IS NULL LOOP
-        BEGIN
-            source := @extschema@._describe(@extschema@._find_relation(old.source, ''), '', @extschema@._read_options(
-                jsonb_build_object('features', old.columns, 'group_by', old.options -> 'group_by')));
-            PERFORM @extschema@._keyed_as_model(source, old);
-            UPDATE @extschema@._models SET key_types = @extschema@._key_types(source.groups),
-                column_types = ARRAY(SELECT type FROM unnest(source.features))
-            WHERE model = old.model;
-        EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception THEN
-            CONTINUE;
-        END;
-    END LOOP;
+    source := @extschema@._describe(@extschema@._find_relation(model.source, ''), '', @extschema@._read_options(
+        jsonb_build_object('features', model.columns, 'group_by', model.options -> 'group_by')));
+    PERFORM @extschema@._keyed_as_model(source, model, keys);
+    model.key_types := @extschema@._key_types(source.groups);
+    model.column_types := ARRAY(SELECT type FROM unnest(source.features));
+    RETURN model;
+EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception THEN
+    RETURN model;
 END $$;

@@ -85,6 +85,9 @@ DECLARE
 BEGIN
     PERFORM @extschema@._lock_model(new.model);
     PERFORM @extschema@._check_name_free(new.model, replace);
+    IF new.column_types IS NULL AND new.key_types IS NULL THEN
+        new := @extschema@._with_types(new, ARRAY(SELECT group_key FROM unnest(fits)));
+    END IF;
     DELETE FROM @extschema@._models WHERE model = new.model;
     existed := FOUND;
     INSERT INTO @extschema@._models SELECT new.*;
