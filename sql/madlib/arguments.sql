@@ -104,6 +104,14 @@ BEGIN
     RETURN outputs;
 END $$;
 
+-- The last step of each function. source is what its tables were made from.
+CREATE OR REPLACE FUNCTION @extschema@._madlib_limit_grants(outputs @extschema@._madlib_outputs, source oid) RETURNS void
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM @extschema@._limit_new_grants(output::regclass, source)
+    FROM unnest(ARRAY[outputs.main, outputs.second, outputs.summary]) AS output WHERE output IS NOT NULL;
+END $$;
+
 -- The end of a select list: the keys as the source's own columns, each after a comma.
 -- MADlib's PCA tables have no limit on a column's length or precision.
 CREATE OR REPLACE FUNCTION @extschema@._madlib_group_columns(

@@ -96,6 +96,7 @@ BEGIN
         ARRAY(SELECT CASE rows_used WHEN 0 THEN 'a column has no values' END FROM unnest(moments)));
     PERFORM @extschema@._madlib_write_matrices(
         outputs, plan.source, moments, ARRAY[method, source_table, output_table]);
+    PERFORM @extschema@._madlib_limit_grants(outputs, relation);
     RETURN concat_ws(E'\n',
         format('%s of %s', method, @extschema@._list(targets.numbers)),
         'Grouped by ' || @extschema@._list(nullif(groups, '{}')),

@@ -142,6 +142,7 @@ DECLARE
 BEGIN
     PERFORM @extschema@._madlib_project(outputs, stored.model, fits, source, id_sql,
         @extschema@._madlib_vectors_sql(stored.model, fits, source, id_sql, false));
+    PERFORM @extschema@._madlib_limit_grants(outputs, relation);
 END $$;
 
 -- The planner knows nothing of these joins' sizes. A nested loop would be quadratic, and a sort would carry vectors.
@@ -164,6 +165,7 @@ BEGIN
             @extschema@._sparse_scores_sql(cells, row_dim, fits, 'pg_catalog.unnest($1)')),
         ARRAY(SELECT s::@extschema@._madlib_squares FROM @extschema@._sparse_squares(cells, row_dim, fits) AS s
               WHERE outputs.summary IS NOT NULL));
+    PERFORM @extschema@._madlib_limit_grants(outputs, relation);
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@.pca_project(

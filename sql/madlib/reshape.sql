@@ -64,6 +64,7 @@ BEGIN
             @extschema@._type_name(r.base_type), names[1], names[2],
             (@extschema@._streamed_rows(cells, size.height)).from_sql),
         caller_path, NULL, names[2]);
+    PERFORM @extschema@._madlib_limit_grants(outputs, relation);
     RETURN matrix_out;
 END $$;
 
@@ -123,6 +124,7 @@ BEGIN
         r.name, @extschema@._qualified(relation),
         CASE v.kind WHEN 'array' THEN format('t.%I', v.name) ELSE v.value_sql END,
         names[1], names[2], names[3], size.height, size.width), caller_path, NULL, names[3]);
+    PERFORM @extschema@._madlib_limit_grants(outputs, relation);
     RETURN matrix_out;
 END $$;
 

@@ -60,6 +60,7 @@ BEGIN
     IF outputs.summary IS NOT NULL THEN
         PERFORM @extschema@._madlib_write_training_summary(outputs, source, fits, (plan).options.scale);
     END IF;
+    PERFORM @extschema@._madlib_limit_grants(outputs, source.relation);
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@.pca_train(

@@ -83,6 +83,7 @@ DECLARE
     options CONSTANT @extschema@._options := @extschema@._read_options(model.options);
     fits @extschema@._fits[] := stored.fits;
     source @extschema@._source;
+    outputs @extschema@._madlib_outputs;
 BEGIN
     IF options.whiten THEN
         RAISE feature_not_supported USING HINT = 'Refit it with whiten => false, and export that.',
@@ -100,8 +101,9 @@ BEGIN
         FROM unnest(model.columns) AS c);
     source.groups := ARRAY(
         SELECT @extschema@._madlib_key_column(model, fits, key) FROM unnest(options.group_by) AS key);
-    PERFORM @extschema@._madlib_write(
-        @extschema@._madlib_claim(caller_path, pc_table, NULL, NULL, '_mean'), source, fits, options.scale);
+    outputs := @extschema@._madlib_claim(caller_path, pc_table, NULL, NULL, '_mean');
+    PERFORM @extschema@._madlib_write(outputs, source, fits, options.scale);
+    PERFORM @extschema@._madlib_limit_grants(outputs, @extschema@._models_table());
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@.export_madlib(model text, pc_table text) RETURNS void

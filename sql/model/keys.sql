@@ -232,3 +232,12 @@ BEGIN
 EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception THEN
     RETURN model;
 END $$;
+
+-- A step of the upgrade.
+CREATE OR REPLACE FUNCTION @extschema@._recall_types() RETURNS void
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE @extschema@._models m SET (column_types, key_types) = (
+        SELECT column_types, key_types FROM @extschema@._with_types(m, @extschema@._model_keys(m.model)))
+    WHERE m.column_types IS NULL AND m.key_types IS NULL;
+END $$;

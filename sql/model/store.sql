@@ -94,7 +94,7 @@ BEGIN
     INSERT INTO @extschema@._fits SELECT * FROM unnest(fits);
     PERFORM @extschema@._store_weights(new, fits);
     IF existed THEN
-        PERFORM @extschema@._refresh_views(new.model);
+        PERFORM @extschema@._refresh_views(new, fits);
     END IF;
 END $$;
 
@@ -107,7 +107,7 @@ BEGIN
     PERFORM @extschema@._lock_model(model);
     PERFORM @extschema@._find_model(model);
     PERFORM @extschema@._check_feeds_no_column(model, 'drop');
-    SELECT string_agg(v.view::text, ', ') INTO views FROM @extschema@._views_of(model) AS v;
+    SELECT string_agg(v.view::text, ', ') INTO views FROM @extschema@._views() AS v WHERE v.recipe ->> 'model' = model;
     IF views IS NOT NULL THEN
         RAISE dependent_objects_still_exist USING HINT = 'Drop the view first.',
             MESSAGE = format('cannot drop model "%s", because view %s uses it', model, views);

@@ -60,32 +60,35 @@ CREATE OR REPLACE FUNCTION @extschema@._score_columns(
     model @extschema@._models, m @extschema@._model_sql, scores text[], layout text) RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF (model.options -> 'whiten')::boolean THEN
-        scores := @extschema@._each('%s / %s', scores, m.std_devs);
+    IF m.divisors IS NOT NULL THEN
+        scores := @extschema@._each('%s / %s', scores, m.divisors);
     END IF;
     RETURN CASE layout
         WHEN 'columns' THEN @extschema@._each(
-            concat('CASE WHEN r.ok', CASE WHEN m.is_ragged THEN ' AND %4$s <= r.k' END, ' THEN %1$s END AS pc%4$s'),
+            concat('CASE WHEN r.ok', CASE WHEN m.is_cut THEN ' AND %4$s <= r.k' END, ' THEN %1$s END AS pc%4$s'),
                 scores)
         WHEN 'array' THEN ARRAY[@extschema@._array_sql(m, scores, 'r.k') || ' AS scores']
         ELSE ARRAY[format('(%s)::%s.vector%s AS scores', @extschema@._array_sql(m, scores, 'r.k'),
-            @extschema@._extension_schema('vector'), CASE WHEN NOT m.is_ragged THEN format('(%s)', m.k) END)] END;
+            @extschema@._extension_schema('vector'), '(' || m.vector_length || ')')] END;
 END $$;
 
 -- The query of an output, for the options of apply in given; and those options with the defaults settled.
+-- fits_sql is a FROM item with the rows of fits. The query of a view reads the stored ones instead.
 CREATE OR REPLACE FUNCTION @extschema@._scores_query(
     model @extschema@._models, fits @extschema@._fits[], fits_sql text, relation oid, caller_path text, given jsonb,
-    OUT query text, OUT settled jsonb)
+    is_view boolean DEFAULT false, OUT query text, OUT settled jsonb)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     asked CONSTANT @extschema@._apply_options := jsonb_populate_record(NULL::@extschema@._apply_options, given);
     source CONSTANT @extschema@._source := @extschema@._source_for(
         model, relation, caller_path, model.columns, model.is_array);
     limits_sql CONSTANT text := CASE WHEN asked.diagnostics
-        THEN @extschema@._limits_sql(model, asked.n_components, asked.alpha) END;
+        THEN @extschema@._limits_sql(model, asked.n_components, asked.alpha, is_view) END;
     kept text[] := @extschema@._kept_columns(source, asked.keep, '{}');
-    m CONSTANT @extschema@._model_sql := @extschema@._model_sql_for(model, fits, fits_sql, source, asked.n_components,
-        cardinality(kept), array_remove(ARRAY[limits_sql || ' AS limits'], NULL));
+    m CONSTANT @extschema@._model_sql := CASE WHEN is_view
+        THEN @extschema@._live_model_sql(model, fits, source, asked.n_components, cardinality(kept), limits_sql)
+        ELSE @extschema@._model_sql_for(model, fits, fits_sql, source, asked.n_components, cardinality(kept),
+            array_remove(ARRAY[limits_sql || ' AS limits'], NULL)) END;
     layout CONSTANT text := @extschema@._choose_layout(asked.layout, source, m.k, cardinality(kept) + 3);
     -- The join with the groups may shuffle the rows. A client that wants the source's order asks for in_order.
     is_sorted CONSTANT boolean := given @> '{"in_order": true}' AND source.groups <> '{}';
@@ -101,7 +104,8 @@ BEGIN
         ARRAY(SELECT substring(o FROM '[a-z0-9_]+$') FROM unnest(outputs) AS o));
     query := format('SELECT %s FROM %s', @extschema@._commas(@extschema@._each('r.c%4$s AS %1$I', kept) || outputs),
         p.from_sql || CASE WHEN is_sorted THEN ' ORDER BY r.c' || cardinality(kept) + 1 ELSE '' END);
-    settled := given || jsonb_build_object('keep', kept, 'layout', layout);
+    settled := given || jsonb_build_object('keep', kept, 'layout', layout, 'k', m.k, 'width', m.width,
+        'is_ragged', m.vector_length IS NULL, 'is_single', (m.single).model IS NOT NULL);
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._apply(
@@ -115,17 +119,16 @@ DECLARE
 BEGIN
     IF as_view THEN
         PERFORM @extschema@._lock_model(name);
-        PERFORM @extschema@._write_view(name, relation, caller_path, given,
-            'CREATE VIEW ' || @extschema@._claim_model_output(name, output, caller_path, relation, replace));
+        PERFORM @extschema@._write_view_output(name,
+            @extschema@._claim_model_output(name, output, caller_path, relation, replace, 'apply'), relation, caller_path, given);
         RETURN NULL;
     END IF;
     stored := @extschema@._read_model(name);
     built := @extschema@._scores_query(stored.model, stored.fits, 'pg_catalog.unnest($1)', relation, caller_path,
         given);
-    RETURN @extschema@._write_table(@extschema@._claim_model_output(name, output, caller_path, relation, replace),
-        built.query, caller_path, stored.fits, CASE built.settled ->> 'layout' WHEN 'columns' THEN 'pc1'
-            ELSE 'scores' END,
-        relation);
+    RETURN @extschema@._write_output(name, @extschema@._claim_model_output(name, output, caller_path, relation, replace, 'apply'),
+        built.query, caller_path, stored.fits,
+        CASE built.settled ->> 'layout' WHEN 'columns' THEN 'pc1' ELSE 'scores' END, relation);
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@.apply(

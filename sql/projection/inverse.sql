@@ -21,6 +21,29 @@ BEGIN
     RETURN source;
 END $$;
 
+-- Values of real columns go back to real. Integers are rounded to their own type only where the row would not fit
+-- otherwise, since a reconstruction lies between them.
+CREATE OR REPLACE FUNCTION @extschema@._in_own_types(model @extschema@._models, expressions text[], others integer)
+RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    most_doubles CONSTANT integer := 1000;  -- in a row of 8 kB
+    is_crowded CONSTANT boolean := cardinality(expressions) + others > most_doubles;
+BEGIN
+    RETURN ARRAY(
+        SELECT format(CASE
+            WHEN type = 'real' OR is_crowded AND type IS NULL THEN '@extschema@._single(%s)'
+            WHEN NOT is_crowded OR type = 'double precision' THEN '%s'
+            WHEN type = 'smallint' THEN 'greatest(-32768, least(32767, %s))::smallint'
+            WHEN type = 'integer' THEN 'greatest(-2147483648, least(2147483647, %s))::integer'
+            WHEN type = 'boolean' THEN '%s > ' || quote_literal(0.5)
+            WHEN type ~ '^numeric[(][0-9]+,[0-9]+[)]$'
+                THEN 'pg_catalog.round((%s)::numeric, ' || substring(type FROM '([0-9]+)[)]') || ')'
+            WHEN type = 'bigint' THEN '%s'
+            ELSE '@extschema@._single(%s)' END, expression)
+        FROM unnest(expressions, model.column_types) AS u(expression, type));
+END $$;
+
 CREATE OR REPLACE FUNCTION @extschema@._inverse(
     name text, scores_name text, output text, caller_path text, keep text[], replace boolean) RETURNS bigint
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
@@ -52,9 +75,10 @@ BEGIN
         FROM unnest(level.terms, m.scales, m.means) AS u(value, scale, mean));
     outputs := CASE WHEN model.is_array
         THEN ARRAY[format('%s AS %I', @extschema@._array_sql(m, outputs, 'r.width'), model.columns[1])]
-        ELSE @extschema@._each('CASE WHEN r.ok THEN %s END AS %I', outputs, model.columns) END;
-    RETURN @extschema@._write_table(
-        @extschema@._claim_model_output(name, output, caller_path, source.relation, replace),
+        ELSE @extschema@._each('CASE WHEN r.ok THEN %s END AS %I',
+            @extschema@._in_own_types(model, outputs, cardinality(kept)), model.columns) END;
+    RETURN @extschema@._write_output(name,
+        @extschema@._claim_model_output(name, output, caller_path, source.relation, replace, 'inverse'),
         format('SELECT %s FROM %s', @extschema@._commas(@extschema@._each('r.c%4$s AS %1$I', kept) || outputs),
             level.from_sql),
         caller_path, stored.fits, model.columns[1], source.relation);

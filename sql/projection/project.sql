@@ -25,49 +25,21 @@ RETURNS float8[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     is_centered CONSTANT boolean := (model.options -> 'center')::boolean;
-    mean CONSTANT float8[] := fit.mean;
-    residual CONSTANT float8[] := fit.mean_residual;
-    scale CONSTANT float8[] := fit.scale;
-    z float8[] := x[:];
 BEGIN
-    IF x IS NULL OR mean IS NULL THEN
+    IF x IS NULL OR fit.mean IS NULL THEN
         RETURN NULL;
-    ELSIF array_ndims(x) <> 1 OR cardinality(x) <> cardinality(mean) THEN
+    ELSIF array_ndims(x) <> 1 OR cardinality(x) <> cardinality(fit.mean) THEN
         RAISE array_subscript_error USING HINT = 'Give the values in the order of the relation features.',
             MESSAGE = format('model "%s" needs %s, not %s', model.model,
-                @extschema@._counted(cardinality(mean), 'value'),
+                @extschema@._counted(cardinality(fit.mean), 'value'),
                 CASE WHEN array_ndims(x) > 1 THEN array_dims(x) ELSE cardinality(x)::text END);
     ELSIF x && '{Infinity, -Infinity}' THEN
-        PERFORM @extschema@._refuse_infinite_row(z, model.columns, model.is_array);
+        PERFORM @extschema@._refuse_infinite_row(x[:], model.columns, model.is_array);
+    ELSIF ('NaN' = ANY (x)) IS NOT FALSE AND model.options ->> 'missing' IS DISTINCT FROM 'mean' THEN
+        RETURN NULL;
     END IF;
-    FOR j IN 1 .. cardinality(z) LOOP
-        IF z[j] IS NULL OR z[j] = 'NaN' THEN
-            IF model.options ->> 'missing' IS DISTINCT FROM 'mean' THEN
-                RETURN NULL;
-            END IF;
-            z[j] := CASE WHEN is_centered THEN 0 ELSE mean[j] END;
-        ELSIF is_centered THEN
-            z[j] := z[j] - mean[j] - residual[j];
-        END IF;
-        z[j] := z[j] / scale[j] + 1e-146::float8 - 1e-146::float8;
-    END LOOP;
-    RETURN z;
-END $$;
-
-CREATE OR REPLACE FUNCTION @extschema@._row_scores(components float8[], z float8[]) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    scores float8[];
-    total float8;
-BEGIN
-    FOR c IN 1 .. array_length(components, 1) LOOP
-        total := 0;
-        FOR j IN 1 .. cardinality(z) LOOP
-            total := total + z[j] * components[c][j];
-        END LOOP;
-        scores[c] := total;
-    END LOOP;
-    RETURN scores;
+    RETURN CASE WHEN is_centered THEN @extschema@._deviations(x[:], fit.mean, fit.mean_residual, NULL, fit.scale)
+                ELSE @extschema@._deviations(x[:], NULL, NULL, fit.mean, fit.scale) END;
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@.project(model text, x float8[], group_key jsonb DEFAULT '{}') RETURNS float8[]
@@ -75,14 +47,10 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $
 DECLARE
     stored CONSTANT @extschema@._models := @extschema@._find_model(model);
     fit CONSTANT @extschema@._fits := @extschema@._find_fit(stored, group_key);
-    scores float8[] := @extschema@._row_scores(fit.components, @extschema@._standardize(stored, fit, x));
+    scores CONSTANT float8[] := @extschema@._row_scores(fit.components, @extschema@._standardize(stored, fit, x));
 BEGIN
-    IF scores IS NOT NULL AND (stored.options -> 'whiten')::boolean THEN
-        FOR c IN 1 .. cardinality(scores) LOOP
-            scores[c] := scores[c] / sqrt(fit.eigenvalues[c]);
-        END LOOP;
-    END IF;
-    RETURN scores;
+    RETURN CASE WHEN (stored.options -> 'whiten')::boolean THEN @extschema@._each_over(scores, @extschema@._roots(fit.eigenvalues))
+                ELSE scores END;
 END $$;
 COMMENT ON FUNCTION @extschema@.project(text, float8[], jsonb) IS
     'The scores of one row, whose values follow features.position. NULL for a missing value or an unknown group.';
@@ -96,7 +64,7 @@ DECLARE
     z CONSTANT float8[] := @extschema@._standardize(stored, fit, x);
     scores CONSTANT float8[] := @extschema@._row_scores(fit.components, z);
     components CONSTANT float8[] := fit.components;
-    residuals float8[] := z;
+    residuals CONSTANT float8[] := @extschema@._row_residuals(components, z, scores);
     t2_parts float8[] := array_fill(0::float8, ARRAY[coalesce(cardinality(z), 0)]);
 BEGIN
     IF z IS NULL THEN
@@ -104,9 +72,8 @@ BEGIN
             THEN format('model "%s" has no group %s', model, group_key) ELSE 'the row has a missing value' END;
     END IF;
     FOR c IN 1 .. fit.n_components LOOP
+        CONTINUE WHEN fit.eigenvalues[c] = 0;
         FOR j IN 1 .. cardinality(z) LOOP
-            residuals[j] := residuals[j] - @extschema@._times(scores[c], components[c][j]);
-            CONTINUE WHEN fit.eigenvalues[c] = 0;
             t2_parts[j] := t2_parts[j] + @extschema@._times(scores[c] / sqrt(fit.eigenvalues[c]), components[c][j]);
         END LOOP;
     END LOOP;

@@ -1,18 +1,5 @@
 -- The SQL that projects rows. Tables, views, inverse and MADlib's functions are all written with it.
 
-CREATE OR REPLACE FUNCTION @extschema@._refuse_infinite_row(x float8[], columns text[], is_array boolean)
-RETURNS boolean
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN @extschema@._refuse_infinity((@extschema@._feature_names(columns, is_array, cardinality(x)))[
-        least(array_position(x, 'Infinity'), array_position(x, '-Infinity'))]);
-END $$;
-
--- Beyond this many expressions, planning them takes longer than a loop loses.
-CREATE OR REPLACE FUNCTION @extschema@._most_listed() RETURNS integer
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN 4096;
-
 -- The expressions as an array: by a loop if they are many, and differ only in their own number.
 CREATE OR REPLACE FUNCTION @extschema@._listed_sql(expressions text[]) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -25,69 +12,6 @@ BEGIN
             replace(template, '#', 'j'), count);
     END IF;
     RETURN format('ARRAY[%s]', @extschema@._commas(expressions));
-END $$;
-
--- fits_sql is a FROM item with the rows of fits. extras are more columns for m, over such a row f.
-CREATE OR REPLACE FUNCTION @extschema@._model_sql_for(
-    model @extschema@._models, fits @extschema@._fits[], fits_sql text, source @extschema@._source,
-    n_components integer, carried_count integer, extras text[] DEFAULT '{}') RETURNS @extschema@._model_sql
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    most_spelled_out CONSTANT integer := 120000;
-    is_centered CONSTANT boolean := (model.options -> 'center')::boolean;
-    is_scaled CONSTANT boolean := (model.options -> 'scale')::boolean;
-    fit CONSTANT @extschema@._fits := fits[1];
-    m @extschema@._model_sql;
-BEGIN
-    SELECT max(cardinality(mean)), max(f.n_components),
-        count(DISTINCT cardinality(mean)) > 1 OR count(DISTINCT f.n_components) > 1
-    INTO m.width, m.k, m.is_ragged FROM unnest(fits) AS f;
-    PERFORM @extschema@._check_option(n_components BETWEEN 1 AND m.k, 'n_components', n_components,
-        format('from 1 to the model''s %s', m.k));
-    m.k := coalesce(n_components, m.k);
-    IF source.groups = '{}' AND source.features[1].kind = 'vector' AND @extschema@._suits_single(model, fit) THEN
-        m.single := fit;
-    ELSE
-        m.is_looped := m.k::bigint * m.width > most_spelled_out OR m.width > @extschema@._most_listed();
-    END IF;
-    m.is_looped := m.is_looped IS TRUE;
-    m.as_arrays := m.is_looped OR carried_count + m.k + 2 * m.width > 1600;
-
-    IF source.groups = '{}' AND NOT m.is_looped THEN
-        m.join_sql := '';
-        m.carried := '{}';
-        m.means := @extschema@._floats_sql(fit.mean);
-        m.centers := ARRAY(
-            SELECT CASE WHEN is_centered THEN concat(' - ', mean,
-                CASE WHEN abs(residual) * 1e13 > std_dev THEN ' - ' || residual_sql END) ELSE '' END
-            FROM unnest(m.means, fit.mean_residual, @extschema@._floats_sql(fit.mean_residual), fit.std_dev)
-                AS u(mean, residual, residual_sql, std_dev));
-        m.scales := CASE WHEN is_scaled THEN @extschema@._floats_sql(fit.scale) END;
-        m.has_no_tiny := is_centered
-            AND (SELECT bool_and(abs(mean) > 1e-25 * greatest(scale, 1) AND std_dev > 1e-25 * greatest(scale, 1))
-                 FROM unnest(fit.mean, fit.scale, fit.std_dev) AS u(mean, scale, std_dev))
-            AND NOT EXISTS (SELECT FROM unnest(fit.components) AS loading WHERE loading <> 0 AND abs(loading) < 1e-25);
-        m.components := fit.components[:m.k];
-        m.std_devs := @extschema@._floats_sql(ARRAY(SELECT sqrt(e) FROM unnest(fit.eigenvalues[:m.k]) AS e));
-        RETURN m;
-    END IF;
-
-    m.join_sql := format(' LEFT JOIN %s m ON %s',
-        @extschema@._with_keys_sql(source, @extschema@._fenced(ARRAY[
-            'f.group_key', 'pg_catalog.cardinality(f.mean) AS width', format('least(f.n_components, %s) AS k', m.k),
-            'f.mean[:] AS mean', 'f.mean_residual[:] AS mean_residual', 'f.scale[:] AS scale',
-            format('f.components[:%s] AS components', m.k),
-            format('ARRAY(SELECT pg_catalog.sqrt(e) FROM pg_catalog.unnest(f.eigenvalues[:least(f.n_components, %s)]) e)
-                    AS std_devs', m.k)] || extras, fits_sql || ' f')),
-        @extschema@._same_group_sql(source, 'r', 'm'));
-    m.carried := '{width, k, components, std_devs}'::text[]
-        || ARRAY(SELECT substring(e FROM '[a-z0-9_]+$') FROM unnest(extras) e);
-    m.means := @extschema@._numbered('m.mean[#]', m.width);
-    m.centers := @extschema@._numbered(
-        CASE WHEN is_centered THEN ' - coalesce(m.mean[#], 0) - coalesce(m.mean_residual[#], 0)' ELSE '' END, m.width);
-    m.scales := CASE WHEN is_scaled THEN @extschema@._numbered('coalesce(m.scale[#], 1)', m.width) END;
-    m.std_devs := @extschema@._numbered('r.std_devs[#]', m.k);
-    RETURN m;
 END $$;
 
 -- Computes the expressions once, in a new level of the query. One expression may be an array of them all.
@@ -144,7 +68,9 @@ BEGIN
         RETURN @extschema@._add_level(level, name,
             ARRAY[@extschema@._looped_product_sql(m, split_part(level.terms[1], '[', 1), backwards)], true, outputs);
     ELSIF (m.single).components IS NOT NULL THEN
-        RETURN @extschema@._single_multiplied(level, name, components, backwards);
+        RETURN @extschema@._single_multiplied(m, level, name, backwards);
+    ELSIF m.numbers_sql IS NOT NULL THEN
+        RETURN @extschema@._live_multiplied(m, level, name, backwards);
     ELSIF components IS NOT NULL THEN
         level.terms := ARRAY(
             SELECT @extschema@._sum_sql(@extschema@._each('%s * %s', level.terms, @extschema@._floats_sql(
@@ -157,25 +83,25 @@ BEGIN
     RETURN level;
 END $$;
 
--- Whether a row of the source r has all its values. With is_filled, only infinity is at fault.
-CREATE OR REPLACE FUNCTION @extschema@._complete_sql(source @extschema@._source, terms text[], is_filled boolean)
+-- Whether a row of the source r has all its values. Where fills_sql holds, only infinity is at fault.
+CREATE OR REPLACE FUNCTION @extschema@._complete_sql(source @extschema@._source, terms text[], fills_sql text)
 RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN format($sql$CASE WHEN %s THEN true
              WHEN %s OPERATOR(pg_catalog.&&) '{Infinity, -Infinity}' THEN @extschema@._refuse_infinite_row(%2$s, %s, %L)
-             ELSE %L END$sql$,
+             ELSE %s END$sql$,
         CASE WHEN source.is_array THEN $sql$'Infinity' > ALL (r.x) AND '-Infinity' < ALL (r.x)$sql$
              ELSE format($sql$pg_catalog.abs(%s) < 'Infinity'$sql$, @extschema@._sum_sql(terms)) END,
         CASE WHEN source.is_array THEN 'r.x::double precision[]'
             ELSE format('ARRAY[%s]', @extschema@._commas(terms)) END,
-        @extschema@._literal(@extschema@._names(source.features)), source.is_array, is_filled);
+        @extschema@._literal(@extschema@._names(source.features)), source.is_array, coalesce(fills_sql, 'false'));
 END $$;
 
 -- The source's rows joined to their groups; the columns to pass on, with ok among them; and the input values.
 -- A group uses the first count_sql values, and the others count as zero.
 CREATE OR REPLACE FUNCTION @extschema@._input_sql(
-    m @extschema@._model_sql, source @extschema@._source, carried text[], count_sql text, fills text[])
+    m @extschema@._model_sql, source @extschema@._source, carried text[], count_sql text, fills_sql text)
 RETURNS @extschema@._level
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -195,9 +121,6 @@ BEGIN
         THEN format('(SELECT %s FROM %s t)', @extschema@._commas(columns), source.from_sql)
         ELSE @extschema@._fenced(columns, source.from_sql || ' t') END || ' r' || m.join_sql;
     terms := @extschema@._terms(source);
-    IF fills IS NOT NULL THEN
-        terms := @extschema@._filled_sql(terms, fills);
-    END IF;
     IF m.is_ragged THEN
         terms := @extschema@._each('CASE WHEN %4$s <= ' || count_sql || ' THEN %1$s ELSE 0 END', terms);
     END IF;
@@ -207,7 +130,8 @@ BEGIN
             @extschema@._checked_array_sql(source, 'r.x', CASE WHEN is_joined THEN count_sql
                 ELSE source.width::text END)
             || ' IS NULL' END),
-        @extschema@._complete_sql(source, terms, fills IS NOT NULL));
+        @extschema@._complete_sql(source, terms, fills_sql))
+        || @extschema@._grown_columns(m, @extschema@._row_array_sql(source) || '::double precision[]');
     RETURN ROW(from_sql, passed, terms)::@extschema@._level;
 END $$;
 
@@ -218,20 +142,23 @@ CREATE OR REPLACE FUNCTION @extschema@._project_sql(
     with_residuals boolean) RETURNS @extschema@._projection
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    fills CONSTANT text[] := CASE WHEN model.options ->> 'missing' = 'mean' THEN m.means END;
-    deviation CONSTANT text := CASE WHEN m.scales IS NULL THEN '(%s%s)' ELSE '(%s%s) / %s' END;
+    deviation CONSTANT text := CASE WHEN m.gaps IS NULL THEN '(%s%s)' ELSE 'coalesce(nullif(%s, ''NaN'')%s, %s)' END;
     level @extschema@._level;
     p @extschema@._projection;
 BEGIN
     source.width := m.width;
-    IF (m.single).components IS NOT NULL AND NOT with_residuals AND fills IS NULL THEN
+    IF (m.single).components IS NOT NULL AND NOT with_residuals AND m.numbers_sql IS NOT NULL THEN
+        RETURN @extschema@._single_live_project_sql(m, source, carried);
+    ELSIF (m.single).components IS NOT NULL AND NOT with_residuals AND m.gaps IS NULL THEN
         RETURN @extschema@._single_project_sql(model, m, source, carried);
     END IF;
-    level := @extschema@._input_sql(m, source, carried, 'm.width', fills);
-    level := @extschema@._add_level(level, 'z', @extschema@._each(
-            CASE WHEN m.has_no_tiny THEN deviation ELSE @extschema@._flush_sql(deviation) END,
-            level.terms, m.centers, m.scales),
-        m.as_arrays);
+    level := @extschema@._input_sql(m, source, carried, 'm.width', m.fills_sql);
+    level.terms := @extschema@._each(deviation, level.terms, m.centers, m.gaps);
+    IF m.scales IS NOT NULL THEN
+        level.terms := @extschema@._each('%s / %s', level.terms, m.scales);
+    END IF;
+    level := @extschema@._add_level(level, 'z',
+        CASE WHEN m.has_no_tiny THEN level.terms ELSE @extschema@._each(@extschema@._flush_sql('%s'), level.terms) END, m.as_arrays);
     p.standardized := level.terms;
     level := @extschema@._multiplied(m, level, false);
     IF with_residuals THEN
@@ -252,5 +179,5 @@ END $$;
 -- The terms as one array, cut to the length that count_sql gives for the row's group.
 CREATE OR REPLACE FUNCTION @extschema@._array_sql(m @extschema@._model_sql, terms text[], count_sql text) RETURNS text
 LANGUAGE sql STABLE
-RETURN format(CASE WHEN (m).is_ragged THEN 'CASE WHEN r.ok THEN (%s)[:%s] END' ELSE 'CASE WHEN r.ok THEN %s END' END,
-              @extschema@._listed_sql(terms), count_sql);
+RETURN format('CASE WHEN r.ok THEN %s END', @extschema@._or_grown_sql(m, 'grown_scores',
+    format(CASE WHEN (m).is_cut THEN '(%s)[:%s]' ELSE '%s' END, @extschema@._listed_sql(terms), count_sql)));

@@ -1,61 +1,102 @@
--- Views made by apply follow their model. Each names its model and options inside its own definition,
--- so no list of views can go out of date through a rename, a drop or a restore.
+-- Views made by apply. Each names its model and options inside its own definition, so no list of views can go
+-- out of date through a rename, a drop or a restore.
 
 -- The mark in a view's definition: JSON, in hexadecimal so that it reads back the same under any setting.
 CREATE OR REPLACE FUNCTION @extschema@._made_by_apply(recipe text) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN true;
 
+-- Creates the view or replaces its query, which keeps its grants and options. given holds the options of apply.
 CREATE OR REPLACE FUNCTION @extschema@._write_view(
-    name text, relation oid, caller_path text, given jsonb, create_sql text) RETURNS void
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+    name text, target text, relation oid, caller_path text, given jsonb, column_names text[] DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 DECLARE
     stored CONSTANT record := @extschema@._read_model(name);
-    built CONSTANT record := @extschema@._scores_query(stored.model, stored.fits,
-        format('(SELECT * FROM @extschema@._fits WHERE model = %L AND n_components > 0)', name),
-        relation, caller_path, given);
-    recipe CONSTANT jsonb := built.settled || jsonb_build_object('model', name);
+    model CONSTANT @extschema@._models := stored.model;
+    built CONSTANT record := @extschema@._scores_query(model, stored.fits, NULL, relation, caller_path, given, true);
+    recipe CONSTANT jsonb := built.settled || jsonb_build_object('model', name,
+        'inputs', @extschema@._inputs_of(model.columns, model.is_array, model.options), 'key_types', model.key_types);
 BEGIN
-    EXECUTE format('%s AS %s WHERE @extschema@._made_by_apply(%L)',
-        create_sql, built.query, encode(convert_to(recipe::text, 'UTF8'), 'hex'));
+    EXECUTE format('CREATE OR REPLACE VIEW %s %s %s AS %s WHERE @extschema@._made_by_apply(%L)', target,
+        '(' || nullif(@extschema@._commas(@extschema@._each('%I', column_names)), '') || ')',
+        (SELECT 'WITH (' || array_to_string(reloptions, ', ') || ')' FROM pg_class WHERE oid = to_regclass(target)),
+        built.query, encode(convert_to(recipe::text, 'UTF8'), 'hex'));
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._views_of(name text) RETURNS TABLE (view regclass, source oid, recipe jsonb)
+-- All the views of apply, or the one that is given. A view of version 0.1.0 holds its model's numbers as constants.
+CREATE OR REPLACE FUNCTION @extschema@._views(only_view oid DEFAULT NULL)
+RETURNS TABLE (view regclass, owner regrole, source oid, recipe jsonb, has_constants boolean)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
-    SELECT r.ev_class::regclass, (
-            SELECT used.refobjid FROM pg_depend used JOIN pg_class c ON c.oid = used.refobjid
-            WHERE used.classid = r.tableoid AND used.objid = r.oid AND used.refclassid = c.tableoid
-                AND c.oid <> r.ev_class
-            ORDER BY c.reltype = pg_typeof(NULL::@extschema@._fits) LIMIT 1),
-        marked.recipe
+    SELECT v.oid::regclass, v.relowner::regrole, (
+            SELECT used.refobjid FROM pg_depend used
+            WHERE used.classid = r.tableoid AND used.objid = r.oid AND used.refclassid = v.tableoid
+                AND used.refobjid <> v.oid
+            ORDER BY used.refobjid IN (SELECT t::oid FROM @extschema@._own_tables() AS t) LIMIT 1),
+        marked.recipe, NOT marked.recipe ? 'inputs'
     FROM pg_proc f
     JOIN pg_depend d ON d.refclassid = f.tableoid AND d.refobjid = f.oid
-    JOIN pg_rewrite r ON d.classid = r.tableoid AND d.objid = r.oid,
+    JOIN pg_rewrite r ON d.classid = r.tableoid AND d.objid = r.oid
+    JOIN pg_class v ON v.oid = r.ev_class,
         LATERAL (SELECT convert_from(decode(substring(
-            pg_get_viewdef(r.ev_class) FROM '_made_by_apply"?[(]''([0-9a-f]+)''[^'']*$'), 'hex'),
-                'UTF8')::jsonb) AS marked(recipe)
-    WHERE f.proname = '_made_by_apply' AND f.pronamespace = @extschema@._schema() AND marked.recipe ->> 'model' = name
-    ORDER BY r.ev_class;
+            pg_get_viewdef(v.oid) FROM '_made_by_apply"?[(]''([0-9a-f]+)''[^'']*$'), 'hex'),
+                'UTF8')::jsonb OFFSET 0) AS marked(recipe)
+    WHERE f.proname = '_made_by_apply' AND f.pronamespace = @extschema@._schema() AND v.oid = coalesce(only_view, v.oid)
+      AND marked.recipe IS NOT NULL
+    ORDER BY v.oid;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._refresh_views(name text) RETURNS void
+-- What a view lacks, to give what apply would now give: 'nothing', 'speed', 'columns' or 'query'.
+CREATE OR REPLACE FUNCTION @extschema@._view_lacks(recipe jsonb, model @extschema@._models, fits @extschema@._fits[])
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    m CONSTANT @extschema@._model_sql := @extschema@._sized_model_sql(fits, NULL, 0, false);
+    k CONSTANT integer := least(m.k, (recipe ->> 'n_components')::integer);
+BEGIN
+    RETURN CASE
+        WHEN recipe -> 'inputs' IS DISTINCT FROM @extschema@._inputs_of(model.columns, model.is_array, model.options)
+            OR coalesce(recipe -> 'key_types', 'null') <> coalesce(model.key_types, 'null')
+            OR m.width > (recipe -> 'width')::integer
+            OR m.width < (recipe -> 'width')::integer AND model.options -> 'group_by' = '[]'
+            OR (recipe -> 'is_single')::boolean AND NOT @extschema@._has_weights(model.model) THEN 'query'
+        WHEN recipe ->> 'layout' = 'columns' AND k <> (recipe -> 'k')::integer
+            OR recipe ->> 'layout' = 'vector' AND NOT (recipe -> 'is_ragged')::boolean
+                AND (k <> (recipe -> 'k')::integer OR m.is_ragged) THEN 'columns'
+        WHEN k > (recipe -> 'k')::integer THEN 'speed'
+        ELSE 'nothing' END;
+END $$;
+
+-- A view follows new numbers by itself. One whose columns no longer suit the model is written again, or stops the
+-- change. A role that may only read models has no such say: its view keeps its columns, or fails when it is queried.
+CREATE OR REPLACE FUNCTION @extschema@._refresh_views(model @extschema@._models, fits @extschema@._fits[]) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     v record;
+    lacking text;
 BEGIN
-    FOR v IN SELECT * FROM @extschema@._views_of(name) LOOP
-        BEGIN
-            PERFORM @extschema@._write_view(name, v.source, current_setting('search_path'), v.recipe, format(
-                'CREATE OR REPLACE VIEW %s %s', v.view,
-                (SELECT 'WITH (' || array_to_string(reloptions, ', ') || ')' FROM pg_class WHERE oid = v.view)));
-        EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception OR feature_not_supported THEN
-            RAISE dependent_objects_still_exist USING
-                HINT = format('Its owner, %s, can drop the view, and apply again afterwards.',
-                              (SELECT relowner::regrole FROM pg_class WHERE oid = v.view)),
-                MESSAGE = format('cannot change model "%s", because view %s could not follow: %s', name, v.view,
-                    SQLERRM);
-        END;
+    FOR v IN SELECT * FROM @extschema@._views() WHERE recipe ->> 'model' = model.model LOOP
+        lacking := @extschema@._view_lacks(v.recipe, model, ARRAY(SELECT f FROM unnest(fits) AS f WHERE f.n_components > 0));
+        IF lacking = 'speed' THEN
+            RAISE NOTICE 'view % follows the new components, and is slower until it is applied again', v.view;
+        ELSIF lacking = 'nothing' THEN
+            CONTINUE;
+        ELSIF v.has_constants
+            OR pg_has_role(v.owner, 'USAGE') AND has_table_privilege(v.owner, @extschema@._models_table(), 'INSERT')
+        THEN
+            BEGIN
+                PERFORM @extschema@._write_view(
+                    model.model, @extschema@._qualified(v.view), v.source, current_setting('search_path'), v.recipe);
+            EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception OR feature_not_supported THEN
+                RAISE dependent_objects_still_exist USING
+                    MESSAGE = format('cannot change model "%s", because view %s could not follow: %s',
+                        model.model, v.view, SQLERRM),
+                    HINT = format('Its owner, %s, can %sdrop the view and apply again afterwards.',
+                        v.owner, CASE WHEN v.has_constants THEN 'call upgrade_outputs, or ' END);
+            END;
+        ELSE
+            RAISE NOTICE 'view % was made for other columns, and its owner, %, should apply it again', v.view, v.owner;
+        END IF;
     END LOOP;
 END $$;

@@ -48,7 +48,24 @@ CREATE OR REPLACE FUNCTION @extschema@._qualified(relation oid) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN (pg_identify_object('pg_class'::regclass, relation, 0)).identity;
 
--- Makes room for an output, and returns its quoted, qualified name.
+-- The relation, and all that it reads through views, partitions and inheritance.
+CREATE OR REPLACE FUNCTION @extschema@._relations_read(relation oid) RETURNS SETOF oid
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE reached(oid) AS (
+        SELECT relation
+        UNION
+        SELECT next.oid FROM reached, LATERAL (
+            SELECT d.refobjid FROM pg_rewrite r JOIN pg_depend d ON d.classid = r.tableoid AND d.objid = r.oid
+            WHERE r.ev_class = reached.oid AND r.ev_type = '1' AND d.refclassid = 'pg_class'::regclass
+            UNION ALL
+            SELECT inhrelid FROM pg_inherits WHERE inhparent = reached.oid) AS next(oid))
+    SELECT * FROM reached;
+END $$;
+
+-- The quoted, qualified name of an output, which must be free unless replace is set.
+-- replace is NULL for a function that has no such option.
 CREATE OR REPLACE FUNCTION @extschema@._claim_output(
     name text, caller_path text, source oid, replace boolean, suffix text DEFAULT '') RETURNS text
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
@@ -88,25 +105,6 @@ BEGIN
         RAISE duplicate_table USING MESSAGE = format('output %s already exists', qualified),
             HINT = CASE WHEN replace IS NULL THEN 'Drop it, or choose another name.'
                         ELSE 'Set replace to overwrite it, or choose another name.' END;
-    ELSIF old.relkind NOT IN ('r', 'v')
-        OR EXISTS (SELECT FROM pg_inherits WHERE old.oid IN (inhrelid, inhparent))
-        OR old.relnamespace = @extschema@._schema() AND old.relname IN (
-            '_madpca_installation', '_models', '_fits', '_weights', 'models', 'variance', 'loadings', 'features')
-    THEN
-        RAISE wrong_object_type USING HINT = 'Choose another name.', MESSAGE = format(
-            'cannot replace %s: it is not a plain table or view of yours', qualified);
     END IF;
-    BEGIN
-        EXECUTE format('DROP %s %s', CASE old.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, qualified);
-    EXCEPTION WHEN dependent_objects_still_exist THEN
-        DECLARE
-            dependents text;
-        BEGIN
-            GET STACKED DIAGNOSTICS dependents = PG_EXCEPTION_DETAIL;
-            RAISE dependent_objects_still_exist USING DETAIL = dependents,
-                MESSAGE = format('cannot replace %s, because other objects depend on it', qualified),
-                HINT = 'Drop them first, or choose another name.';
-        END;
-    END;
     RETURN qualified;
 END $$;

@@ -69,10 +69,6 @@ BEGIN
                 ELSE 'pg_catalog.array_append(r.x::double precision[], r.w)' END;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._filled_sql(terms text[], means text[]) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN @extschema@._each('coalesce(nullif(%s, ''NaN''), %s)', terms, means);
-
 -- The columns of _rows_sql, given the expression of each feature.
 CREATE OR REPLACE FUNCTION @extschema@._feature_columns(source @extschema@._source, terms text[]) RETURNS text[]
 LANGUAGE sql STABLE

@@ -85,7 +85,7 @@ BEGIN
 END $$;
 
 -- The eigenvalues for the control limits of k components. Where all the others count as zero, the next one stands
--- for their rounding, which ordinary rows do have.
+-- for their rounding, which ordinary rows do have. Views call it, so it names no other function of the schema.
 CREATE OR REPLACE FUNCTION @extschema@._with_rounding_left(eigenvalues float8[], total float8, k integer)
 RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -94,7 +94,7 @@ DECLARE
 BEGIN
     IF eigenvalues[k + 1] = 0 THEN
         rounding := total - (SELECT sum(e) FROM unnest(eigenvalues) AS e);
-        eigenvalues[k + 1] := CASE WHEN rounding > @extschema@._over(eigenvalues[1], 1e11) THEN rounding ELSE 0 END;
+        eigenvalues[k + 1] := CASE WHEN rounding * 1e11 > eigenvalues[1] THEN rounding ELSE 0 END;
     END IF;
     RETURN eigenvalues;
 END $$;

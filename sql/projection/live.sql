@@ -1,0 +1,163 @@
+-- The query of a view, which reads the model each time that it runs. It is written for the model's columns and size,
+-- and for any options.
+
+-- What a view's query takes for granted about its model.
+CREATE OR REPLACE FUNCTION @extschema@._inputs_of(columns text[], is_array boolean, options jsonb) RETURNS jsonb
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN jsonb_build_object('columns', columns, 'is_array', is_array, 'group_by', options -> 'group_by');
+
+CREATE OR REPLACE FUNCTION @extschema@._refuse_view(name text, is_dropped boolean) RETURNS boolean
+LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF is_dropped THEN
+        RAISE undefined_object USING MESSAGE = format('model "%s", which this view reads, does not exist', name);
+    END IF;
+    RAISE object_not_in_prerequisite_state USING HINT = 'The view''s owner can apply it again, with replace.',
+        MESSAGE = format('model "%s" has other features, groups or precision than this view was made for', name);
+END $$;
+
+-- The stored fits, as _numbers_sql takes them. Reading them fails if the model no longer suits the query.
+CREATE OR REPLACE FUNCTION @extschema@._live_fits_sql(model @extschema@._models, m @extschema@._model_sql, source @extschema@._source)
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format($sql$(
+        SELECT f.group_key, f.n, f.rows_used, f.mean, f.mean_residual, f.scale, f.n_components, f.eigenvalues,
+            f.total_variance, f.components,
+            (s.options -> 'center')::boolean AS is_centered, (s.options -> 'ddof')::integer AS ddof,
+            (s.options -> 'whiten')::boolean AS is_whitened, s.options @> '{"missing": "mean"}' AS fills
+        FROM (SELECT 1 AS one) AS one
+        LEFT JOIN (@extschema@._models s JOIN @extschema@._fits f ON f.model = s.model) ON s.model = %1$L AND f.n_components > 0
+        %2$s
+        WHERE CASE WHEN @extschema@._inputs_of(s.columns, s.is_array, s.options) = %3$L AND coalesce(s.key_types, %4$L) = %4$L
+                AND cardinality(f.mean) %5$s %6$s %7$s THEN true
+            ELSE @extschema@._refuse_view(%1$L, s.model IS NULL) END)$sql$,
+        model.model,
+        CASE WHEN (m.single).model IS NOT NULL THEN 'LEFT JOIN @extschema@._weights w
+            ON w.model = f.model AND w.group_number = f.group_number AND w.component = 1' END,
+        @extschema@._inputs_of(model.columns, model.is_array, model.options),
+        coalesce(model.key_types, @extschema@._key_types(source.groups), '{}'),
+        CASE WHEN m.is_ragged THEN '<=' ELSE '=' END, m.width,
+        CASE WHEN (m.single).model IS NOT NULL THEN 'AND w.model IS NOT NULL' END);
+END $$;
+
+-- Joins the one row of an ungrouped model. Only an equality lets the planner hash it, and so plan in parallel.
+CREATE OR REPLACE FUNCTION @extschema@._join_one_sql(columns text[], numbers_sql text, truth_sql text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format(' LEFT JOIN %s m ON (%s) = m.always', @extschema@._fenced(columns, numbers_sql || ' n'), truth_sql);
+
+-- Reads each center from a column of its own, which is several times as fast as from an array.
+CREATE OR REPLACE FUNCTION @extschema@._with_columns(m @extschema@._model_sql, source @extschema@._source, limits_sql text)
+RETURNS @extschema@._model_sql
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- Subtracting this and adding it back rounds to zero a value so small that its products would underflow.
+    moved_sql CONSTANT text := '(coalesce(n.center[#], 0) - ''3.003e-146''::double precision * n.scale[#])';
+    first_sql CONSTANT text := CASE WHEN source.is_array THEN 'r.x' ELSE 'r.x1' END;
+    columns text[] := '{n.*}';
+BEGIN
+    IF (m.single).model IS NOT NULL THEN
+        columns := columns || ARRAY[
+            '@extschema@._as_vector(coalesce(n.center, array_fill(0, ARRAY[n.width]))) AS center_vector',
+            '@extschema@._as_vector(n.gap) AS gap_vector'];
+    END IF;
+    IF 4 * m.width <= 1600 THEN
+        columns := columns || @extschema@._numbered(moved_sql || ' AS center#', m.width)
+            || @extschema@._numbered(
+                format('coalesce(n.center[#], 0) - %s + coalesce(n.residual[#], 0) AS residual#', moved_sql), m.width)
+            || @extschema@._numbered('coalesce(n.gap[#], 0) AS gap#, n.scale[#] AS scale#', m.width);
+        m.centers := @extschema@._numbered(' - m.center# - m.residual#', m.width);
+        m.gaps := @extschema@._numbered('m.gap#', m.width);
+        m.scales := @extschema@._numbered('m.scale#', m.width);
+    END IF;
+    m.join_sql := @extschema@._join_one_sql(columns, m.numbers_sql, format('%1$s IS NULL OR %1$s IS NOT NULL', first_sql));
+    -- Scores alone need no standardized row, so with few weights it pays to divide those instead.
+    m.is_folded := limits_sql IS NULL AND (m.single).model IS NULL AND 4 * m.width <= 1600 AND m.k * m.width <= 3000;
+    IF m.is_folded THEN
+        m.scales := NULL;
+        m.divisors := NULL;
+        m.has_no_tiny := true;
+    END IF;
+    RETURN m;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._live_model_sql(
+    model @extschema@._models, fits @extschema@._fits[], source @extschema@._source, n_components integer, carried_count integer,
+    limits_sql text) RETURNS @extschema@._model_sql
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    every_step CONSTANT @extschema@._options := @extschema@._read_options('{"scale": true, "whiten": true, "missing": "mean"}');
+    extras CONSTANT text[] := array_remove(ARRAY[limits_sql || ' AS limits'], NULL);
+    m @extschema@._model_sql := @extschema@._sized_model_sql(fits, n_components, carried_count + 10,
+        @extschema@._is_single(model, fits[1], source) AND @extschema@._has_weights(model.model));
+    fits_sql text;
+BEGIN
+    m.may_grow := n_components IS NULL;
+    m.is_cut := true;
+    m.is_ragged := source.is_array AND source.groups <> '{}';
+    fits_sql := @extschema@._live_fits_sql(model, m, source);
+    m := @extschema@._with_join(m, every_step, source, fits_sql, extras);
+    IF source.groups <> '{}' OR m.is_looped OR m.width > 1500 AND (m.single).model IS NULL THEN
+        RETURN m;
+    END IF;
+    m.numbers_sql := @extschema@._numbers_sql(m, fits_sql, extras);
+    RETURN @extschema@._with_columns(m, source, limits_sql);
+END $$;
+
+-- The level with count new terms. Each is the formula over its weights, which are expressions over numbers_sql n.
+-- Both have %1$s for the term's number, and the formula reads the weights as m.w%1$s_1, m.w%1$s_2, ...
+CREATE OR REPLACE FUNCTION @extschema@._joined_products(
+    level @extschema@._level, name text, numbers_sql text, weights text[], formula text, count integer)
+RETURNS @extschema@._level
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    per_join CONSTANT integer := 1500 / cardinality(weights);  -- a select list has room for 1,664
+    columns_sql CONSTANT text := @extschema@._commas(@extschema@._each('%s AS w%%1$s_%4$s', weights));
+    numbers integer[];
+    terms text[] := '{}';
+BEGIN
+    FOR lowest IN 1 .. count BY per_join LOOP
+        numbers := ARRAY(SELECT generate_series(lowest, least(lowest + per_join - 1, count)));
+        level.from_sql := level.from_sql || @extschema@._join_one_sql(
+            'n.always'::text || @extschema@._each(columns_sql, numbers::text[]), numbers_sql, 'r.ok');
+        level.terms := @extschema@._each(formula, numbers::text[]);
+        IF lowest + per_join <= count THEN
+            level := @extschema@._add_level(level, name || lowest, level.terms, true);
+        END IF;
+        terms := terms || level.terms;
+    END LOOP;
+    level.terms := terms;
+    RETURN level;
+END $$;
+
+-- As _multiplied, for an ungrouped model that is read when the query runs.
+CREATE OR REPLACE FUNCTION @extschema@._live_multiplied(
+    m @extschema@._model_sql, level @extschema@._level, name text, backwards boolean) RETURNS @extschema@._level
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    weight CONSTANT text := CASE WHEN backwards THEN 'n.components[#][%1$s]'
+        WHEN m.is_folded THEN 'n.components[%1$s][#] / n.scale[#] / coalesce(n.divisors[%1$s], 1)'
+        ELSE 'n.components[%1$s][#]' END;
+BEGIN
+    RETURN @extschema@._joined_products(level, name, m.numbers_sql, @extschema@._numbered(weight, cardinality(level.terms)),
+        @extschema@._sum_sql(@extschema@._each('%s * m.w%%1$s_%4$s', level.terms)), CASE WHEN backwards THEN m.width ELSE m.k END);
+END $$;
+
+-- Columns for a group that has gained components since the query was written. They are slower, and NULL otherwise.
+CREATE OR REPLACE FUNCTION @extschema@._grown_columns(m @extschema@._model_sql, row_sql text) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    z CONSTANT text := format('@extschema@._deviations(%s, m.center, m.residual, m.gap, m.scale)', row_sql);
+    scores CONSTANT text := format('@extschema@._row_scores(m.components, %s)', z);
+BEGIN
+    RETURN CASE WHEN NOT m.may_grow THEN '{}' ELSE @extschema@._each(
+        format('CASE WHEN m.k > %s THEN %%s END AS %%s', m.k),
+        ARRAY[format('@extschema@._each_over(%s, m.divisors)', scores),
+              format('@extschema@._sum_of_squares(@extschema@._row_residuals(m.components, %s, %s))', z, scores),
+              format('@extschema@._sum_of_squares(@extschema@._each_over(%s, m.std_devs))', scores)],
+        '{grown_scores, grown_error, grown_t2}') END;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._or_grown_sql(m @extschema@._model_sql, grown_column text, expression text) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN (m).may_grow THEN format('coalesce(r.%s, %s)', grown_column, expression) ELSE expression END;
