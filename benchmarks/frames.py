@@ -23,13 +23,13 @@ def _fetch(bench: Bench, table: str) -> pandas.DataFrame:
         return cursor.fetch_arrow_table().to_pandas()
 
 
-def _compare_scores(bench: Bench, k: int) -> None:
+def _compare_scores(bench: Bench, k: int, diagnostics: bool = False) -> None:
     model = bench.db.fit("frames", "loaded", n_components=k, replace=True)
-    model.apply("loaded", "scored", as_view=True)
+    model.apply("loaded", "scored", as_view=True, diagnostics=diagnostics)
     seconds = bench.compare(
-        f"scores, {label(_ROWS, _WIDTH)} to {k} components",
+        f"scores, {label(_ROWS, _WIDTH)} to {k} components{', with diagnostics' * diagnostics}",
         {
-            "scores": lambda: model.scores("loaded").to_pandas(),
+            "scores": lambda: model.scores("loaded", diagnostics=diagnostics).to_pandas(),
             "ADBC, a view of the scores": lambda: _fetch(bench, "scored"),
             "ADBC, the source": lambda: _fetch(bench, "loaded"),
         },
@@ -51,3 +51,4 @@ def run(bench: Bench) -> None:
     bench.sql("VACUUM (FREEZE, ANALYZE) loaded")
     for k in (K, _WIDTH):
         _compare_scores(bench, k)
+    _compare_scores(bench, K, diagnostics=True)

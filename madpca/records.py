@@ -13,6 +13,7 @@ from madpca.errors import InputError
 
 Positions = NDArray[np.int64]
 _DAYS_FROM_1970_TO_2000 = 10_957
+_PADDING = 16  # room to read a value or a header where the last cell has none
 _KEEP_HINT = "Leave it out of keep, or turn it into text in a view."
 
 
@@ -28,7 +29,21 @@ class _Cells:
 
 def decode(records: list[bytes], schema: pa.Schema) -> pa.RecordBatch:
     """Each record is a count of fields, and then each field's type, length and value."""
-    data = b"".join([*records, bytes(16)])  # room to read a value or a header where the last cell has none
+    data = b"".join([*records, bytes(_PADDING)])
+    if all(pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in schema.types):
+        numbers = [
+            np.dtype(f"{'f' if pa.types.is_floating(kind) else 'i'}{kind.byte_width}")
+            for kind in schema.types
+        ]
+        fields = [("", part) for number in numbers for part in ("V8", number.newbyteorder(">"))]
+        layout = np.dtype([("", "V4"), *fields])
+        if (
+            len(data) - _PADDING == len(records) * layout.itemsize
+        ):  # so there is no NULL, and no need to search
+            rows = np.frombuffer(data, layout, len(records))
+            return pa.record_batch(
+                [rows[f"f{2 * j + 2}"].astype(n) for j, n in enumerate(numbers)], schema=schema
+            )
     sizes = np.fromiter(map(len, records), np.int64, len(records))
     at = np.cumsum(sizes) - sizes + 4
     columns = []

@@ -275,6 +275,16 @@ def test_scores_are_in_the_order_of_the_loaded_rows(lab, options, rows):
     assert model.scores("t").to_pandas()["label"].tolist() == frame["label"][:rows].tolist()
 
 
+def test_many_batches_of_numbers_with_one_null(lab):
+    x = oracle.correlated(60_000, 3)
+    ids = pd.array([*range(-30_000, 29_999), None], "Int16")
+    lab.db.load(pd.DataFrame(x).assign(id=ids, half=np.float32(0.5)), "t")
+    frame = lab.db.fit("m", "t", exclude=["id", "half"]).scores("t").to_pandas()
+    assert frame.pop("id").array.equals(ids)
+    assert (frame.pop("half") == 0.5).all()
+    assert_allclose(frame, oracle.pca(x).scores, atol=1e-9)
+
+
 def test_scores_keep_types_that_arrow_lacks(lab):
     lab.table("t", X)
     model = lab.db.fit("m", "t", exclude="id")
