@@ -11,6 +11,8 @@ from psycopg.conninfo import conninfo_to_dict
 from sharding import ROWS, Case, every_bad_row, every_case, every_layout, was_gathered
 from support import ERRORS, SCHEMA, Lab, unique_name
 from test_moments import hard_columns
+from test_samples import ROWS as READINGS
+from test_samples import assert_fair, counts_by_slot, partitioned
 
 import madpca
 from madpca.server import temporary_server
@@ -183,6 +185,17 @@ def test_a_remote_view_is_summed_there_and_sampled_here(lab):
     assert_covariance(lab.db.moments("t")[0].covariance, x)
     assert not was_gathered(lab)
     assert 780 < lab.db.moments("t", sample=0.3, seed=1)[0].n < 1020
+
+
+def test_samples_of_partitions_are_fair_on_either_side(lab):
+    remote = lab.remotes[0]
+    remote.execute(f"CREATE SCHEMA {lab.schema}; {partitioned(f'{lab.schema}.far')}")
+    remote.execute(f"INSERT INTO {lab.schema}.far {READINGS}; CREATE TABLE {lab.schema}.none (LIKE {lab.schema}.far)")
+    lab.run("CREATE FOREIGN TABLE far (day int, slot float8, i float8) SERVER east")
+    lab.run(f"{partitioned('t')} INSERT INTO t {READINGS}; CREATE FOREIGN TABLE none PARTITION OF t DEFAULT SERVER east")
+    assert_fair(counts_by_slot(lab, "t"))
+    assert not was_gathered(lab)
+    assert_fair(counts_by_slot(lab, "far"))
 
 
 def test_inheritance_counts_each_row_once(lab):

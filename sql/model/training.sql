@@ -60,6 +60,10 @@ BEGIN
     ELSIF model.solver IN ('gram', 'randomized') THEN
         PERFORM @extschema@._stored_moments(name);  -- which refuses, and better before the scan than after
     END IF;
+    -- With one seed, every batch would give up the rows at the same places.
+    given := given || jsonb_build_object('seed', (
+        SELECT hashint8extended(sum(rows_used + rows_dropped)::bigint, (model.options ->> 'seed')::bigint)
+        FROM @extschema@._fits f WHERE f.model = name));
     plan := @extschema@._plan_fit(source, caller_path, (model.options - 'n_components') || jsonb_strip_nulls(given)
         || jsonb_build_object('features', model.columns, 'tolerance', tolerance), solved_in_server);
     plan.source := @extschema@._keyed_for_update(plan.source, model);
@@ -71,7 +75,7 @@ RETURNS @extschema@._job
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source CONSTANT @extschema@._source := plan.source;
-    may_differ CONSTANT text[] := '{n_components, single_precision, tolerance}';
+    may_differ CONSTANT text[] := '{n_components, seed, single_precision, tolerance}';
     model @extschema@._models;
     stored @extschema@._moments[];
 BEGIN

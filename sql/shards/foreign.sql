@@ -103,15 +103,17 @@ BEGIN
     RETURN is_regular AND ((plan).options.sample < 1 IS NOT TRUE OR @extschema@._has_addresses(source, relation));
 END $$;
 
--- A foreign table can stand for a view or a file, whose rows have none.
+-- Whether each row has an address of its own. A foreign table can stand for a view or a file, whose rows have none,
+-- or for many partitions, which repeat them. The first pages and one address in 64 are enough to show that.
 CREATE OR REPLACE FUNCTION @extschema@._has_addresses(source @extschema@._source, relation oid) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN NOT EXISTS (
-        SELECT FROM @extschema@._query(source.caller_path,
-            format('SELECT t.ctid FROM ONLY %s t LIMIT 1', @extschema@._qualified(relation))) AS q(address tid)
-        WHERE address = '(4294967295,0)');
-EXCEPTION WHEN undefined_column OR insufficient_privilege OR feature_not_supported THEN
+    RETURN (SELECT q.rows = q.addresses FROM @extschema@._query(source.caller_path, format($sql$
+        SELECT pg_catalog.count(*), pg_catalog.count(DISTINCT t.ctid) FROM ONLY %s t
+        WHERE t.ctid < '(64,0)' OR t.ctid = '(4294967295,0)' OR %s$sql$,
+        @extschema@._qualified(relation), @extschema@._chance_sql('pg_catalog.hashtidextended(t.ctid, ''0'')', 1 / 64.0)
+    )) AS q(rows bigint, addresses bigint));
+EXCEPTION WHEN undefined_column OR insufficient_privilege OR feature_not_supported OR internal_error THEN
     RETURN false;
 END $$;
 

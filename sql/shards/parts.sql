@@ -13,9 +13,8 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (
         SELECT '(' || string_agg(format('SELECT %s FROM %s t',
-            concat_ws(', ', @extschema@._used_columns_sql(plan.source), CASE WHEN with_addresses THEN format(
-                't.ctid AS madpca_ctid, %L::bigint AS madpca_seed',
-                    @extschema@._seed_for((plan).options.seed, c.oid)) END),
+            concat_ws(', ', @extschema@._used_columns_sql(plan.source),
+                CASE WHEN with_addresses THEN 't.ctid AS madpca_ctid, t.tableoid' END),
             -- A partitioned table stands for its partitions. The children of any other are listed themselves.
             CASE WHEN c.relkind <> 'p' THEN 'ONLY ' ELSE '' END || @extschema@._qualified(c.oid)),
             ' UNION ALL ' ORDER BY c.oid) || ')'
@@ -44,7 +43,7 @@ BEGIN
     END IF;
     IF (plan).options.sample < 1 THEN
         source := @extschema@._sampled(source, (plan).options.sample,
-            @extschema@._seed_for((plan).options.seed, tables[1]), seed_sql => 't.madpca_seed');
+            @extschema@._seed_for((plan).options.seed, tables[1]));
     END IF;
     source.name := (plan).source.name;
     plan.source := source;

@@ -17,7 +17,7 @@ CREATE OR REPLACE FUNCTION @extschema@._last_page(tables oid[]) RETURNS bigint
 LANGUAGE sql VOLATILE
 RETURN (SELECT greatest(max(n) - 1, 0) FROM unnest(@extschema@._page_counts(tables)) AS n);
 
--- A view's definition with the row's address as one more column. That runs with the caller's rights, not
+-- A view's definition with the row's address and table as two more columns. That runs with the caller's rights, not
 -- the owner's, so it is offered only for one table with no policy, and with no function of the user's.
 CREATE OR REPLACE FUNCTION @extschema@._addressed_view_sql(view oid) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3
@@ -33,7 +33,7 @@ BEGIN
     THEN
         RETURN NULL;
     END IF;
-    RETURN '(SELECT ctid AS madpca_ctid, ' || substring(pg_get_viewdef(view) FROM '^ *SELECT (.*);$') || ')';
+    RETURN '(SELECT ctid AS madpca_ctid, tableoid, ' || substring(pg_get_viewdef(view) FROM '^ *SELECT (.*);$') || ')';
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._used_columns_sql(source @extschema@._source) RETURNS text
@@ -43,8 +43,15 @@ BEGIN
             FROM unnest(source.features || source.groups || source.weight) WHERE name IS NOT NULL);
 END $$;
 
+-- The table that a node of a plan scans. Unlike to_regclass, this needs no right to use its schema.
+CREATE OR REPLACE FUNCTION @extschema@._scanned_table(node jsonb) RETURNS oid
+LANGUAGE sql STABLE
+RETURN (SELECT oid FROM pg_class WHERE relname = (node ->> 'Relation Name')::name AND relnamespace = CASE
+    WHEN node ->> 'Schema' = 'pg_temp' THEN pg_my_temp_schema()
+    ELSE (SELECT oid FROM pg_namespace WHERE nspname = (node ->> 'Schema')::name) END);
+
 -- paged, with its tables, if its rows can be read by ranges of its tid_sql; else source.
--- Asks the planner rather than the catalog: foreign, distributed and columnar tables, and views that
+-- Asks the planner rather than the catalog: foreign, distributed and columnar tables, hypertables, and views that
 -- do more than filter one table, all show up as something other than scans of page ranges.
 CREATE OR REPLACE FUNCTION @extschema@._if_paged(paged @extschema@._source, source @extschema@._source)
 RETURNS @extschema@._source
@@ -59,22 +66,22 @@ BEGIN
     BEGIN
         -- Forced, the planner puts a Gather on top exactly when the whole query is safe in a worker.
         PERFORM set_config(force_parallel, 'on', true);
-        plan := @extschema@._explain(paged.caller_path, format('SELECT %s FROM %s t WHERE %s',
+        plan := @extschema@._explain(paged.caller_path, format('SELECT %s, t.tableoid FROM %s t WHERE %s',
             @extschema@._used_columns_sql(source), paged.from_sql,
                 @extschema@._page_range_sql(paged.tid_sql, '0', '1')));
         PERFORM set_config(force_parallel, was_forced, true);
-    EXCEPTION WHEN syntax_error_or_access_rule_violation OR feature_not_supported THEN
+    -- TimescaleDB raises an internal error when asked for the addresses of compressed rows.
+    EXCEPTION WHEN syntax_error_or_access_rule_violation OR feature_not_supported OR internal_error THEN
         RETURN source;
     END;
 
     paged.is_parallel := plan ->> 'Node Type' = 'Gather';
-    SELECT array_agg(c.oid) FILTER (WHERE c.oid IS NOT NULL) INTO paged.tables
-    FROM jsonb_path_query(plan, 'strict $.** ? (exists (@."Node Type"))') AS node
-    LEFT JOIN pg_namespace n ON n.nspname = node ->> 'Schema'
-        OR node ->> 'Schema' = 'pg_temp' AND n.oid = pg_my_temp_schema()
-    LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = (node ->> 'Relation Name')::name
+    SELECT array_agg(scanned) FILTER (WHERE scanned IS NOT NULL) INTO paged.tables
+    FROM jsonb_path_query(plan, 'strict $.** ? (exists (@."Node Type"))') AS node,
+        @extschema@._scanned_table(node) AS scanned
     HAVING bool_and(CASE node ->> 'Node Type'
-        WHEN 'Tid Range Scan' THEN c.relam IS NOT DISTINCT FROM (SELECT oid FROM pg_am WHERE amname = 'heap')
+        WHEN 'Tid Range Scan' THEN (SELECT relam FROM pg_class WHERE oid = scanned)
+            IS NOT DISTINCT FROM (SELECT oid FROM pg_am WHERE amname = 'heap')
         ELSE node ->> 'Node Type' IN ('Gather', 'Append', 'Result', 'Subquery Scan') END);
     RETURN CASE WHEN paged.tables IS NULL THEN source ELSE paged END;
 END $$;
@@ -97,19 +104,36 @@ CREATE OR REPLACE FUNCTION @extschema@._chance_sql(hash_sql text, share float8) 
 LANGUAGE sql STABLE
 RETURN format('(%s & 1099511627775) < %s', hash_sql, (share * 1099511627776)::bigint);
 
+-- The seed of the row t. The same addresses occur in every partition, so each needs a seed of its own. That follows
+-- the order of their names, which outlasts a restore. As subqueries, the arrays are not copied for each partition.
+CREATE OR REPLACE FUNCTION @extschema@._table_seed_sql(tables oid[], seed bigint) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF cardinality(tables) = 1 THEN
+        RETURN quote_literal(seed);
+    END IF;
+    RETURN (
+        SELECT format('(SELECT %s)[1 + pg_catalog.width_bucket(t.tableoid, (SELECT %s))]',
+            @extschema@._literal(array_agg(hashint8extended(place, seed) ORDER BY leaf)),
+            @extschema@._literal((array_agg(leaf ORDER BY leaf))[2:]))
+        FROM (SELECT leaf, row_number() OVER (ORDER BY @extschema@._qualified(leaf) COLLATE "C") AS place
+              FROM unnest(tables) AS leaf) AS named);
+END $$;
+
 -- Keeps each row with the given chance, by a hash of its address or else of its position.
--- seed_sql gives addresses a seed that differs by table.
-CREATE OR REPLACE FUNCTION @extschema@._sampled(
-    source @extschema@._source, share float8, seed bigint, seed_sql text DEFAULT NULL) RETURNS @extschema@._source
+CREATE OR REPLACE FUNCTION @extschema@._sampled(source @extschema@._source, share float8, seed bigint)
+RETURNS @extschema@._source
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    hash_sql text := format(
-        'pg_catalog.hashtidextended(%s, %s)', source.tid_sql, coalesce(seed_sql, quote_literal(seed)));
+    hash_sql text;
 BEGIN
     IF source.tid_sql IS NULL THEN
         source.from_sql := format('(SELECT %s, pg_catalog.row_number() OVER () AS madpca_row FROM %s t)',
             @extschema@._used_columns_sql(source), source.from_sql);
         hash_sql := format('pg_catalog.hashint8extended(t.madpca_row, %L)', seed);
+    ELSE
+        hash_sql := format('pg_catalog.hashtidextended(%s, %s)',
+            source.tid_sql, @extschema@._table_seed_sql(source.tables, seed));
     END IF;
     source.conditions := source.conditions || @extschema@._chance_sql(hash_sql, share);
     RETURN source;
