@@ -126,6 +126,12 @@ class Database:
             session.find_schema(self._named_schema, to_delete=False)
             return installed_build(session).version
 
+    def upgrade_outputs(self) -> Rows:
+        """Convert this role's views and filled columns that version 0.1.0 made, if `install` could not."""
+        with self._session("Converting", to_delete=True) as session:
+            rows = session.rows("SELECT output::pg_catalog.text, problem FROM @.upgrade_outputs()")
+            return Rows(session.column_names, rows)
+
     def methods(self) -> Rows:
         """The ways to compute moments in this server, and how to get the missing ones."""
         return self._select("SELECT * FROM @.methods()")

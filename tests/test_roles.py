@@ -142,6 +142,87 @@ def test_the_owner_can_leave_nothing_for_the_superuser_to_run(admin, owner, edit
         install(admin)
 
 
+def views_with_numbers(connection):
+    return {name for (name,) in connection.execute("SELECT o::text FROM madpca._outputs_to_upgrade() AS o")}
+
+
+@pytest.mark.parametrize(
+    ("installer", "upgrader", "left"),
+    [
+        ("owner", "owner", {"of_other", "of_admin"}),
+        ("owner", "admin", {"of_admin"}),
+        ("admin", "admin", set()),
+    ],
+)
+def test_an_upgrade_converts_the_outputs_of_each_role_it_may_act_as(
+    admin, owner, other, installer, upgrader, left
+):
+    roles = {"admin": admin, "owner": owner, "other": other}
+    released.restore(roles[installer])
+    admin.execute("GRANT SELECT ON rows TO PUBLIC")
+    for name, connection in roles.items():
+        if name not in (installer, "admin"):
+            roles[installer].execute("SELECT madpca.grant_access(%s)", [connection.info.user])
+        connection.execute(
+            f"SELECT madpca.apply('plain', 'rows', 'of_{name}', as_view => true, keep => '{{id}}')"
+        )
+    scores = " UNION ALL ".join(
+        f"(SELECT pc1 FROM of_{name} WHERE pc1 IS NOT NULL ORDER BY id)" for name in roles
+    )
+    before = [score for (score,) in admin.execute(scores)]
+
+    notices = [notice for notice in install(roles[upgrader]) if "upgrade_outputs()" in notice]
+    assert views_with_numbers(admin) == left
+    assert {name for name in roles if any(f"of_{name}" in notice for notice in notices)} == {
+        view.removeprefix("of_") for view in left
+    }
+    for view in left:
+        converted = madpca.connect(roles[view.removeprefix("of_")]).upgrade_outputs()
+        assert [(row["output"], row["problem"]) for row in converted] == [(view, None)]
+    assert views_with_numbers(admin) == set()
+    assert [score for (score,) in admin.execute(scores)] == pytest.approx(before, rel=1e-12)
+
+
+def test_the_owners_code_never_runs_as_a_role_that_could_control_the_server(admin, owner, other):
+    released.restore(owner)
+    owner.execute(f"GRANT SELECT ON rows TO PUBLIC; SELECT madpca.grant_access('{other.info.user}')")
+    other.execute("SELECT madpca.apply('plain', 'rows', 'of_other', as_view => true)")
+    admin.execute(f"ALTER ROLE {other.info.user} CREATEROLE")
+    install(admin)
+    assert views_with_numbers(admin) == {"of_other"}
+
+
+def test_a_superusers_upgrade_runs_no_code_of_a_sources_owner(admin, other):
+    released.restore(admin)
+    admin.execute("GRANT SELECT ON rows TO PUBLIC")
+    other.execute(f"""{WITNESS}; CREATE DOMAIN checked AS integer CHECK (public.witness());
+        CREATE VIEW theirs AS SELECT id, g::checked, a, x FROM rows WHERE public.witness()""")
+    admin.execute("""
+        SELECT madpca.fit('m', 'theirs', features => '{x}', group_by => '{g}');
+        SELECT madpca.apply('m', 'theirs', 'live', as_view => true)""")
+    assert runners(install(admin)) == set()
+    assert views_with_numbers(admin) == set()
+
+
+def test_who_runs_a_view_and_a_trigger(admin, owner, other):
+    install(owner)
+    owner.execute(f"""{WITNESS}
+        CREATE TABLE t (a, b) AS VALUES (1, 2), (2, 4), (3, 6); SELECT madpca.fit('m', 't');
+        CREATE VIEW watched AS SELECT * FROM t WHERE public.witness();
+        SELECT madpca.apply('m', 'watched', 'live', as_view => true);
+        GRANT SELECT ON live TO {other.info.user}; GRANT INSERT ON t TO {other.info.user}""")
+    owner.execute("CALL madpca.apply_in_place('m', 't', 'scores', trigger => true)")
+    notices = []
+    other.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    # This role can read neither the source nor the model.
+    assert len(other.execute("TABLE live").fetchall()) == 3
+    assert runners(notices) == {other.info.user}
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        other.execute("INSERT INTO t VALUES (2, 4)")
+    madpca.connect(owner).grant_access(other.info.user)
+    other.execute("INSERT INTO t VALUES (2, 4)")
+
+
 def test_a_superuser_installs_on_behalf_of_the_schemas_owner(admin, owner):
     owner.execute("CREATE SCHEMA madpca")
     assert any(f"will belong to {owner.info.user}" in notice for notice in install(admin))

@@ -20,7 +20,7 @@ app = App(
 _GROUPS = {
     "Setting up": [
         *(setup.demo, setup.install, setup.uninstall, setup.sql, setup.version),
-        *(setup.methods, setup.grant_access, setup.revoke_access),
+        *(setup.methods, setup.grant_access, setup.revoke_access, setup.upgrade_outputs),
     ],
     "Models": [
         *(models.fit, models.update, models.refit, models.moments, show.show, report.report),

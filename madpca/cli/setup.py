@@ -68,6 +68,12 @@ def version(*, connection: Connection = DEFAULT_CONNECTION) -> None:
         say(db.version())
 
 
+def upgrade_outputs(*, connection: Connection = DEFAULT_CONNECTION) -> None:
+    """Convert your views and filled columns that version 0.1.0 made, if install could not."""
+    with connection.open() as db:
+        print_table(db.upgrade_outputs())
+
+
 def methods(*, connection: Connection = DEFAULT_CONNECTION) -> None:
     """List the ways to compute moments in this server, and how to get the missing ones."""
     with connection.open() as db:

@@ -65,6 +65,7 @@ BEGIN
             $upgrade$@include upgrade@$upgrade$));
         @include as_role@
     END IF;
+    @include convert_outputs@
 
     step_role := owner;
     step_sql := format('SELECT %I._report_installation()', target);
