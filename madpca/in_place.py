@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 from madpca.progress import Progress
-from madpca.session import open_session
 from madpca.sources import relation_name
 
 if TYPE_CHECKING:
@@ -27,25 +26,26 @@ def apply_in_place(
     batch_rows: int | None,
 ) -> int:
     """Returns the rows written. On a borrowed connection the steps are savepoints, and nothing is committed."""
-    with database._session(f"Preparing {column_name}", to_delete=overwrite) as first:
-        relation = first.value(
+    with database._session(f"Preparing {column_name}", to_delete=overwrite) as session:
+        relation = session.value(
             "SELECT @._start_filling($1, $2, $3, @._caller_path(), $4, $5, $6, $7::integer)::bigint",
-            *(model, relation_name(first, source), column_name, layout, trigger, overwrite, batch_rows),
+            *(model, relation_name(session, source), column_name, layout, trigger, overwrite, batch_rows),
+        )
+        batches = session.rows(
+            "SELECT part::bigint, pages FROM @._batches($1::bigint::oid, @._caller_path(), $2::integer)",
+            *(relation, batch_rows),
         )
     progress = Progress(f"Filling {column_name}", database._progress)
-    page, end_page, total = 0, None, 0
+    written = 0
     with progress:
-        while page is not None:
-            with open_session(database._link, database._on_notice, Progress("", False)) as session:
-                session.schema = first.schema
-                next_page, end_page, written = session.row(
-                    "SELECT * FROM @._fill_batch("
-                    "$1, $2::bigint::oid, $3, @._caller_path(), $4::integer, $5::bigint, $6::bigint)",
-                    *(model, relation, column_name, batch_rows, page, end_page),
+        for part, pages in batches:
+            with database._session("") as session:
+                written += session.value(
+                    "SELECT @._fill_batch($1, $2::bigint::oid, $3, @._caller_path(), $4::bigint::oid, $5)",
+                    *(model, relation, column_name, part, pages),
                 )
-            progress.advance(((next_page or end_page) - page) / end_page)
-            page, total = next_page, total + written
-    return total
+            progress.advance(1 / len(batches))
+    return written
 
 
 def release_column(database: Database, source: Output, column_name: str) -> None:

@@ -206,11 +206,10 @@ def test_partitions_and_groups(lab):
 def test_a_row_that_changes_during_its_batch_gets_the_new_scores(lab, model):
     lab.run("CALL madpca.apply_in_place('m', 't', 's')")
     lab.run("UPDATE t SET s = NULL")
-    relation, pid = lab.value("SELECT 't'::regclass::oid"), lab.connection.info.backend_pid
-    batch = f"SELECT written FROM madpca._fill_batch('m', {relation}, 's', 'public', NULL, 0, NULL)"
+    pid = lab.connection.info.backend_pid
     with ThreadPoolExecutor(1) as pool, psycopg.connect(lab.dsn) as other:
         other.execute("UPDATE t SET x1 = x1 + 1 WHERE id = 1")
-        written = pool.submit(lab.value, batch)
+        written = pool.submit(fill, lab)
         while not written.done() and not other.execute(f"SELECT pg_blocking_pids({pid})").fetchone()[0]:
             pass
     assert written.result() == 600

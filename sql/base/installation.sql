@@ -12,7 +12,7 @@ RETURN '@checksum@';
 
 CREATE OR REPLACE FUNCTION @extschema@._schema() RETURNS oid
 LANGUAGE sql STABLE PARALLEL SAFE
-RETURN (SELECT relnamespace FROM pg_class WHERE reltype = pg_typeof(NULL::@extschema@._models));
+RETURN (SELECT typnamespace FROM pg_type WHERE oid = pg_typeof(NULL::@extschema@._models));
 
 CREATE OR REPLACE FUNCTION @extschema@._ledger() RETURNS regclass
 LANGUAGE sql STABLE PARALLEL SAFE

@@ -88,6 +88,8 @@ BEGIN
     IF new.column_types IS NULL AND new.key_types IS NULL THEN
         new := @extschema@._with_types(new, ARRAY(SELECT group_key FROM unnest(fits)));
     END IF;
+    new.digest := @extschema@._digest(new, fits);
+    PERFORM @extschema@._check_digest(l, new.digest) FROM @extschema@._all_links() l WHERE l.model = new.model;
     DELETE FROM @extschema@._models WHERE model = new.model;
     existed := FOUND;
     INSERT INTO @extschema@._models SELECT new.*;

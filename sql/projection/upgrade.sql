@@ -25,7 +25,7 @@ END $$;
 CREATE OR REPLACE FUNCTION @extschema@._outputs_to_upgrade() RETURNS SETOF regclass
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN QUERY SELECT view FROM @extschema@._views() WHERE has_constants;
+    RETURN QUERY SELECT view FROM @extschema@._views() WHERE has_constants UNION ALL SELECT @extschema@._links_to_upgrade();
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@.upgrade_outputs() RETURNS TABLE (output regclass, problem text)
@@ -37,11 +37,17 @@ BEGIN
     LOOP
         BEGIN
             problem := NULL;
-            PERFORM @extschema@._convert_view(output);
+            IF (SELECT relkind FROM pg_class WHERE oid = output) IN ('r', 'p') THEN
+                problem := @extschema@._upgrade_links(output);
+            ELSE
+                PERFORM @extschema@._convert_view(output);
+            END IF;
         EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception OR feature_not_supported THEN
             problem := SQLERRM;
-            RAISE WARNING '% stays as version 0.1.0 made it: %', output, problem;
         END;
+        IF problem IS NOT NULL THEN
+            RAISE WARNING '% stays as version 0.1.0 made it: %', output, problem;
+        END IF;
         RETURN NEXT;
     END LOOP;
 END $$;

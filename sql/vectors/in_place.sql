@@ -1,6 +1,11 @@
--- apply_in_place: scores in a column of the source. A row is done when that column is not NULL, so an
--- interrupted run leaves no state but the column itself. With row_security off, a policy that would hide
--- rows is an error.
+-- apply_in_place: scores in a column of the source. The first step readies the column, and batches.sql fills it.
+
+CREATE OR REPLACE FUNCTION @extschema@._refuse_to_fill(relation regclass) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE wrong_object_type USING HINT = 'Use apply, which writes a new table.', MESSAGE = format(
+        'cannot fill a column of %s: it is not a local table that this role can read whole', relation);
+END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._table_to_fill(model @extschema@._models, relation oid, caller_path text)
 RETURNS @extschema@._source
@@ -9,12 +14,8 @@ DECLARE
     source CONSTANT @extschema@._source := @extschema@._with_pages(
         @extschema@._source_for(model, relation, caller_path, model.columns, model.is_array));
 BEGIN
-    IF (SELECT relkind FROM pg_class WHERE oid = relation) NOT IN ('r', 'p') OR source.tid_sql IS NULL AND (
-        SELECT relkind = 'r' OR EXISTS (SELECT FROM pg_inherits WHERE inhparent = oid)
-            FROM pg_class WHERE oid = relation)
-    THEN
-        RAISE wrong_object_type USING HINT = 'Use apply, which writes a new table.', MESSAGE = format(
-            'cannot fill a column of %s: it is not a local table that this role can read whole', source.name);
+    IF source.tid_sql IS NULL AND EXISTS (SELECT FROM @extschema@._family(relation) WHERE relkind <> 'p') THEN
+        PERFORM @extschema@._refuse_to_fill(relation);
     END IF;
     RETURN source;
 END $$;
@@ -66,120 +67,164 @@ BEGIN
         @extschema@._commas(level.passed), level.from_sql), stored.fits);
 END $$;
 
--- Makes the column ready and links it to the model. Returns the table.
+CREATE OR REPLACE FUNCTION @extschema@._check_can_compute(source @extschema@._source) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    generated CONSTANT text[] := ARRAY(
+        SELECT attname::text FROM pg_attribute WHERE attrelid = source.relation AND attgenerated <> ''
+            AND attname::text = ANY (@extschema@._names(source.features || source.groups)));
+BEGIN
+    IF generated <> '{}' THEN
+        RAISE feature_not_supported USING HINT = 'Leave out trigger, and call apply_in_place again for new rows.',
+            MESSAGE = format('a trigger cannot read column %s of %s, which is generated',
+                @extschema@._list(generated), source.name);
+    ELSIF EXISTS (SELECT FROM @extschema@._family(source.relation) WHERE oid <> source.relation AND NOT relispartition)
+    THEN
+        RAISE feature_not_supported USING HINT = 'Leave out trigger, and call apply_in_place again for new rows.',
+            MESSAGE = format('a trigger on %s would miss the rows of the tables that inherit from it', source.name);
+    END IF;
+END $$;
+
+-- Whether the scores in a linked column are those that the model gives now. The triggers follow a renamed input,
+-- while a new call finds the inputs by the model's names.
+CREATE OR REPLACE FUNCTION @extschema@._check_can_resume(link @extschema@._link, model @extschema@._models) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM @extschema@._check_digest(link, @extschema@._stored_digest(model.model));
+    IF link.inputs <> @extschema@._input_names(model) THEN
+        RAISE object_not_in_prerequisite_state USING HINT = 'Fill the column again with overwrite.',
+            MESSAGE = format('the trigger on %s reads %s, but the model reads %s',
+                link.relation, @extschema@._list(link.inputs), @extschema@._list(@extschema@._input_names(model)));
+    END IF;
+END $$;
+
+-- Leaves the column NULL in every row, or raises an error. It is emptied all at once, so that old and new scores
+-- are never seen side by side.
+CREATE OR REPLACE FUNCTION @extschema@._empty_column(
+    source @extschema@._source, output text, overwrite boolean, old_model text) RETURNS void
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    holds_data boolean;
+BEGIN
+    IF overwrite THEN
+        PERFORM @extschema@._update_scores(source.caller_path,
+            format('UPDATE %s SET %I = NULL WHERE %2$I IS NOT NULL', source.name, output));
+    END IF;
+    EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE %I IS NOT NULL)', source.name, output) INTO holds_data;
+    IF holds_data THEN
+        RAISE duplicate_object USING HINT = 'Set overwrite to replace its values, or choose another name.',
+            MESSAGE = format('column "%s" of %s already holds %s', output, source.name,
+                coalesce('the scores of model "' || old_model || '"', 'data'));
+    END IF;
+    -- An old snapshot hides the rows that were written since, but the check of a new constraint sees them.
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        BEGIN
+            EXECUTE format('ALTER TABLE %s ADD CONSTRAINT madpca_is_empty CHECK (%I IS NULL)', source.name, output);
+            EXECUTE format('ALTER TABLE %s DROP CONSTRAINT madpca_is_empty', source.name);
+        EXCEPTION WHEN check_violation THEN
+            RAISE serialization_failure USING HINT = 'Try again in a new transaction.', MESSAGE = format(
+                'column "%s" of %s was written after this transaction began', output, source.name);
+        END;
+    END IF;
+END $$;
+
+-- Links an empty column to the model, in place of the links that it has in the table or in a partition.
+CREATE OR REPLACE FUNCTION @extschema@._add_link(link @extschema@._link) RETURNS void
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM @extschema@._unlink(l) FROM @extschema@._family(link.relation) f, @extschema@._links(f.oid) l
+    WHERE l.column_name = link.column_name AND NOT l.is_inherited;
+    EXECUTE format('ALTER TABLE %s ADD CONSTRAINT %I CHECK (@extschema@._filled_by(%L, %L, %I IS NULL)) NOT VALID',
+        link.relation, 'madpca_' || link.id, encode(convert_to(link.model, 'UTF8'), 'hex'), link.id, link.column_name);
+    PERFORM @extschema@._drop_idle_triggers(ARRAY(SELECT oid FROM @extschema@._family(link.relation)));
+END $$;
+
+-- Leaves the column linked to the model, guarded, and right or NULL in every row. The table must be locked.
+CREATE OR REPLACE FUNCTION @extschema@._link_column(
+    model @extschema@._models, source @extschema@._source, output text, with_trigger boolean, overwrite boolean)
+RETURNS void
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    old CONSTANT @extschema@._link := @extschema@._link_of(source.relation, output);
+    was_guarded CONSTANT boolean := @extschema@._is_guarded(old);
+    link @extschema@._link := old;
+    is_new boolean;
+BEGIN
+    link.model := model.model;
+    link.id := coalesce(old.id, left(replace(gen_random_uuid()::text, '-', ''), 12));
+    link.relation := source.relation;
+    link.column_name := output;
+    link.computes := with_trigger IS TRUE OR old.computes IS TRUE;
+    link.digest := @extschema@._stored_digest(model.model);
+    link.inputs := @extschema@._input_names(model);
+    is_new := old.model IS DISTINCT FROM link.model OR coalesce(old.digest <> link.digest, false);
+
+    IF old.is_inherited AND (link IS DISTINCT FROM old OR NOT was_guarded) THEN
+        RAISE wrong_object_type USING HINT = 'Call apply_in_place on the parent.', MESSAGE = format(
+            '%s is filled as a part of its parent table', @extschema@._link_text(old));
+    ELSIF link.computes AND old.computes IS NOT TRUE THEN
+        PERFORM @extschema@._check_can_compute(source);
+    END IF;
+    IF overwrite OR is_new AND source.is_array THEN
+        PERFORM @extschema@._check_inputs(model.model, source);
+    END IF;
+    IF overwrite OR is_new THEN
+        PERFORM @extschema@._empty_column(source, output, overwrite, old.model);
+    END IF;
+    IF is_new THEN
+        PERFORM @extschema@._add_link(link);
+    END IF;
+    IF link IS DISTINCT FROM old OR NOT was_guarded THEN
+        PERFORM @extschema@._guard(link);
+    END IF;
+    IF NOT (overwrite OR is_new OR was_guarded) THEN
+        PERFORM @extschema@._correct_scores(link, source.caller_path);
+    END IF;
+END $$;
+
+-- Makes the column ready, and returns the table. A call that only resumes changes nothing, and blocks no writer.
 CREATE OR REPLACE FUNCTION @extschema@._start_filling(
     name text, source_name text, output text, caller_path text, layout text, with_trigger boolean, overwrite boolean,
     batch_rows integer) RETURNS oid
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
+    relation regclass;
     model @extschema@._models;
     source @extschema@._source;
-    link record;
-    link_id text;
-    had_trigger boolean;
-    holds_data boolean;
+    link @extschema@._link;
+    only_resumes boolean;
 BEGIN
     PERFORM @extschema@._check_option(layout IN ('array', 'vector'), 'layout', layout, 'array or vector'),
         @extschema@._check_option(batch_rows >= 1, 'batch_rows', batch_rows, 'at least 1'),
         @extschema@._check_option(coalesce(octet_length(output) BETWEEN 1 AND 63, false),
             'column_name', output, '1 to 63 bytes'),
-        @extschema@._lock_model(name);
+        @extschema@._find_model(name);
+    overwrite := overwrite IS TRUE;
+    relation := @extschema@._find_relation(source_name, caller_path);
+    PERFORM @extschema@._refuse_to_fill(relation) FROM pg_class WHERE oid = relation AND relkind NOT IN ('r', 'p');
+    link := @extschema@._link_of(relation, output);
+    only_resumes := NOT overwrite AND link.model = name AND (link.computes OR with_trigger IS NOT TRUE)
+        AND @extschema@._is_guarded(link);
+    IF only_resumes THEN
+        PERFORM @extschema@._lock_patiently(format('LOCK TABLE %s IN ROW EXCLUSIVE MODE', relation));
+    ELSE
+        PERFORM @extschema@._lock_to_link(relation, name);
+        link := @extschema@._link_of(relation, output);
+    END IF;
+
     model := @extschema@._find_model(name);
-    source := @extschema@._table_to_fill(model, @extschema@._find_relation(source_name, caller_path), caller_path);
-    EXECUTE format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', source.name);
+    source := @extschema@._table_to_fill(model, relation, caller_path);
+    IF link.model = name AND NOT overwrite THEN
+        PERFORM @extschema@._check_can_resume(link, model);
+    ELSIF (link.model = name AND coalesce(link.digest = @extschema@._stored_digest(name), true)) IS NOT TRUE THEN
+        PERFORM @extschema@._check_is_no_input(relation, output, overwrite)
+        FROM pg_attribute WHERE attrelid = relation AND attname::text = output;
+    END IF;
     PERFORM @extschema@._prepare_column(model, source, output, layout);
-    SELECT * INTO link FROM @extschema@._links(source.relation) l WHERE l.column_name = output;
-    link_id := link.id;
-    had_trigger := EXISTS (SELECT FROM @extschema@._triggers() t
-        WHERE t.id = link_id AND (t.relation = source.relation OR link.is_inherited));
-    IF had_trigger AND link.model = name THEN
-        PERFORM @extschema@._check_trigger_inputs(source, link_id);
+    IF NOT only_resumes THEN
+        PERFORM @extschema@._link_column(model, source, output, with_trigger, overwrite);
     END IF;
-    IF overwrite OR source.is_array AND link.model IS DISTINCT FROM name THEN
-        PERFORM @extschema@._check_inputs(name, source);
-    END IF;
-
-    IF overwrite THEN  -- all at once, so that old and new scores are never seen side by side
-        PERFORM @extschema@._execute(caller_path,
-            format('UPDATE %s SET %I = NULL WHERE %2$I IS NOT NULL', source.name, output));
-    END IF;
-    IF link.model IS DISTINCT FROM name THEN
-        EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE %I IS NOT NULL)', source.name, output) INTO holds_data;
-        IF holds_data THEN
-            RAISE duplicate_object USING HINT = 'Set overwrite to replace its values, or choose another name.',
-                MESSAGE = format(
-                'column "%s" of %s already holds %s', output, source.name,
-                    coalesce('the scores of model "' || link.model || '"', 'data'));
-        END IF;
-        PERFORM @extschema@._unlink(source.relation, output);
-        link_id := left(md5(gen_random_uuid()::text), 12);
-        EXECUTE format('ALTER TABLE %s ADD CONSTRAINT %I CHECK (@extschema@._filled_by(%L, %L, %I IS NULL)) NOT VALID',
-            source.name, 'madpca_' || link_id, encode(convert_to(name, 'UTF8'), 'hex'), link_id, output);
-    END IF;
-    IF had_trigger AND link_id <> link.id OR with_trigger AND NOT had_trigger THEN
-        PERFORM @extschema@._add_trigger(source, link_id);
-    END IF;
-    RETURN source.relation;
-END $$;
-
--- Locks the rows that meet the condition and lack scores, and fills them.
-CREATE OR REPLACE FUNCTION @extschema@._fill_rows(
-    name text, source @extschema@._source, output text, condition text, OUT lacking bigint, OUT written bigint)
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_tidscan = on AS $$
-DECLARE
-    rows_sql CONSTANT text := format(
-        '(SELECT t.tableoid, t.ctid, %s FROM %s t WHERE t.%I IS NULL AND %s FOR NO KEY UPDATE)',
-        @extschema@._commas(@extschema@._each('t.%I', @extschema@._names(source.features || source.groups))),
-        source.name, output, condition);
-    stored record;
-    m @extschema@._model_sql;
-    p @extschema@._projection;
-BEGIN
-    -- In a statement of its own, so that the next one sees the rows that this one had to wait for.
-    EXECUTE format('SELECT count(*), 0 FROM %s t', rows_sql) INTO lacking, written;
-    IF lacking = 0 THEN
-        RETURN;
-    END IF;
-    stored := @extschema@._read_model(name);
-    source.from_sql := rows_sql;
-    m := @extschema@._model_sql_for(stored.model, stored.fits, 'pg_catalog.unnest($1)', source, NULL, 2);
-    p := @extschema@._project_sql(stored.model, m, source, '{t.tableoid, t.ctid}', false);
-    written := @extschema@._execute(source.caller_path, format($sql$
-        WITH scored AS MATERIALIZED (SELECT r.c1, r.c2, %s FROM %s)
-        UPDATE %s t SET %I = s.scores FROM scored s
-            WHERE t.tableoid = s.c1 AND t.ctid = s.c2 AND s.scores IS NOT NULL$sql$,
-        (@extschema@._score_columns(stored.model, m, p.scores, 'array'))[1], p.from_sql, source.name, output),
-            stored.fits);
-END $$;
-
--- One batch, which starts at page and gives the next; the first one fixes end_page. After that page comes a batch
--- over the whole table, for the rows that moved meanwhile. It gives a NULL page.
-CREATE OR REPLACE FUNCTION @extschema@._fill_batch(
-    name text, relation oid, output text, caller_path text, batch_rows integer,
-    INOUT page bigint, INOUT end_page bigint, OUT written bigint)
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
-DECLARE
-    source CONSTANT @extschema@._source :=
-        @extschema@._table_to_fill(@extschema@._find_model(name), relation, caller_path);
-    pages CONSTANT bigint := @extschema@._last_page(source.tables) + 1;
-    first_page CONSTANT bigint := page;
-    batch record;
-BEGIN
-    -- _table_to_fill has planned a scan, whose lock keeps the link as it is until this batch ends.
-    IF NOT EXISTS (SELECT FROM @extschema@._links(relation) l WHERE l.column_name = output AND l.model = name) THEN
-        RAISE object_not_in_prerequisite_state USING MESSAGE = format(
-            'column "%s" of %s was taken from model "%s" while it was being filled', output, source.name, name);
-    END IF;
-    end_page := coalesce(end_page, pages);
-    page := CASE WHEN page < end_page
-        THEN page + ceil(batch_rows::float8 * pages / greatest(@extschema@._estimate_rows(source, ''), 1)) END;
-    batch := @extschema@._fill_rows(name, source, output, CASE WHEN page IS NULL THEN 'true'
-        ELSE @extschema@._page_range_sql('t.ctid', first_page::text, least(page, end_page)::text) END);
-    written := batch.written;
-    IF page IS NULL AND batch.lacking > written THEN
-        RAISE NOTICE '% kept NULL, for a missing value%', @extschema@._counted(batch.lacking - written, 'row'),
-            CASE WHEN source.groups <> '{}' THEN ' or an unknown group' ELSE '' END;
-    END IF;
+    RETURN relation;
 END $$;
 
 -- A procedure with a SET clause could not commit, so this one qualifies every name instead.
@@ -191,18 +236,17 @@ DECLARE
     caller_path CONSTANT pg_catalog.text := @extschema@._caller_path();
     relation CONSTANT pg_catalog.oid := @extschema@._start_filling(
         model, source, column_name, caller_path, layout, trigger, overwrite, batch_rows);
-    page bigint := 0;
-    end_page bigint;
-    written bigint;
+    part pg_catalog.oid;
+    pages pg_catalog.int8range;
 BEGIN
     rows_written := 0;
-    WHILE page IS NOT NULL LOOP
+    FOR part, pages IN SELECT * FROM @extschema@._batches(relation, caller_path, batch_rows) LOOP
         IF batch_rows IS NOT NULL THEN
             COMMIT;
+            PERFORM @await_upgrade@;
         END IF;
-        SELECT * INTO page, end_page, written
-        FROM @extschema@._fill_batch(model, relation, column_name, caller_path, batch_rows, page, end_page);
-        rows_written := rows_written OPERATOR(pg_catalog.+) written;
+        rows_written := rows_written OPERATOR(pg_catalog.+)
+            @extschema@._fill_batch(model, relation, column_name, caller_path, part, pages);
     END LOOP;
 END $$;
 COMMENT ON PROCEDURE @extschema@.apply_in_place IS

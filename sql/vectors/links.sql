@@ -1,7 +1,7 @@
 -- The link from a filled column to its model is a CHECK constraint on that column, which is always true.
 -- So it is dumped, renamed and dropped with the column, and no list of columns can go out of date.
 
--- The model's name is in hexadecimal, to read back the same under any setting. The id ties a trigger to it.
+-- The model's name is in hexadecimal, to read back the same under any setting. The id ties the triggers to it.
 CREATE OR REPLACE FUNCTION @extschema@._filled_by(model text, id text, is_null boolean) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN true;
@@ -13,114 +13,176 @@ BEGIN
     RETURN (SELECT oid FROM pg_proc WHERE proname = name AND pronamespace = @extschema@._schema());
 END $$;
 
--- Of one table, or of all. A partition has an inherited copy of its parent's link.
-CREATE OR REPLACE FUNCTION @extschema@._links(of_relation oid DEFAULT NULL)
-RETURNS TABLE (model text, id text, relation regclass, column_name text, constraint_name text, is_inherited boolean)
+-- The table with its partitions and the tables that inherit from it, at any depth.
+CREATE OR REPLACE FUNCTION @extschema@._family(relation oid) RETURNS SETOF pg_class
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE family(member) AS (
+        SELECT relation UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = member)
+    SELECT c.* FROM family JOIN pg_class c ON c.oid = member ORDER BY c.oid;
+END $$;
+
+-- Our triggers on a table, with the arguments that trigger.sql describes.
+CREATE OR REPLACE FUNCTION @extschema@._triggers(of_relation oid)
+RETURNS TABLE (id text, computes boolean, digest text, cause text, trigger_name name, is_copy boolean,
+    always_fires boolean, input_numbers int2[])
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    ours CONSTANT oid := @extschema@._function('_keep_current');
+BEGIN
+    RETURN QUERY
+    SELECT argument[1], argument[2] IS DISTINCT FROM 'clear', argument[3], argument[4], tgname, tgparentid <> 0,
+        tgenabled = 'A', tgattr::int2[]
+    FROM pg_trigger, string_to_array(encode(tgargs, 'escape'), chr(92) || '000', '') AS argument
+    WHERE tgrelid = of_relation AND tgfoid = ours;
+END $$;
+
+-- The links of a table. A partition has an inherited copy of its parent's.
+CREATE OR REPLACE FUNCTION @extschema@._links(of_relation oid) RETURNS SETOF @extschema@._link
+LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    marker CONSTANT oid := @extschema@._function('_filled_by');
 BEGIN
     RETURN QUERY
     SELECT convert_from(decode(mark[1], 'hex'), 'UTF8'), mark[2], c.conrelid::regclass,
-        a.attname::text COLLATE "default",
-        c.conname::text COLLATE "default", c.coninhcount > 0
-    FROM pg_depend d
-    JOIN pg_constraint c ON c.oid = d.objid
-    JOIN pg_attribute a ON a.attrelid = c.conrelid AND a.attnum = c.conkey[1],
+        a.attname::text COLLATE "default", c.oid, c.coninhcount > 0, guard.computes, guard.digest,
+        nullif(ARRAY(
+            SELECT i.attname::text COLLATE "default"
+            FROM unnest(guard.input_numbers) WITH ORDINALITY AS input(attnum, position)
+            JOIN pg_attribute i ON i.attrelid = of_relation AND i.attnum = input.attnum ORDER BY input.position), '{}')
+    FROM pg_constraint c
+    JOIN pg_attribute a ON a.attrelid = of_relation AND a.attnum = c.conkey[1],
         regexp_match(pg_get_expr(c.conbin, c.conrelid),
-            '_filled_by"?[(]''([0-9a-f]+)''::"?text"?, ''([0-9a-f]+)''') AS mark
-    WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = (SELECT @extschema@._function('_filled_by'))
-      AND d.classid = 'pg_constraint'::regclass AND c.conrelid = coalesce(of_relation, c.conrelid);
+            '_filled_by"?[(]''([0-9a-f]+)''::"?text"?, ''([0-9a-f]+)''') AS mark,
+        LATERAL (SELECT coalesce(bool_or(t.computes), false), max(t.digest), max(t.input_numbers)
+                 FROM @extschema@._triggers(of_relation) t WHERE t.id = mark[2])
+            AS guard(computes, digest, input_numbers)
+    WHERE c.conrelid = of_relation AND c.contype = 'c' AND marker = ANY (ARRAY(
+        SELECT d.refobjid FROM pg_depend d
+        WHERE d.classid = c.tableoid AND d.objid = c.oid AND d.refclassid = 'pg_proc'::regclass));
 END $$;
 
--- The triggers that keep columns current, without the copies on partitions.
-CREATE OR REPLACE FUNCTION @extschema@._triggers() RETURNS TABLE (id text, relation regclass, trigger_name text)
+-- NULL if no model fills the column.
+CREATE OR REPLACE FUNCTION @extschema@._link_of(relation oid, name text) RETURNS @extschema@._link
+LANGUAGE sql STABLE
+RETURN (SELECT l FROM @extschema@._links(relation) l WHERE l.column_name = name LIMIT 1);
+
+-- The links of all tables, without the inherited copies.
+CREATE OR REPLACE FUNCTION @extschema@._all_links() RETURNS SETOF @extschema@._link
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    marker CONSTANT oid := @extschema@._function('_filled_by');
 BEGIN
     RETURN QUERY
-    SELECT encode(btrim(tgargs, decode('00', 'hex')), 'escape'), tgrelid::regclass, tgname::text COLLATE "default"
-    FROM pg_trigger WHERE tgfoid = (SELECT @extschema@._function('_keep_current')) AND tgparentid = 0;
+    SELECT l.* FROM (
+        SELECT DISTINCT c.conrelid FROM pg_depend d JOIN pg_constraint c ON c.tableoid = d.classid AND c.oid = d.objid
+        WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = marker AND c.coninhcount = 0) AS linked,
+        @extschema@._links(linked.conrelid) l
+    WHERE NOT l.is_inherited ORDER BY l.model, l.relation::text, l.column_name;
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@.filled_columns()
 RETURNS TABLE (model text, source regclass, column_name text, has_trigger boolean)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN QUERY
-    SELECT l.model, l.relation, l.column_name,
-        (l.id, l.relation) IN (SELECT t.id, t.relation FROM @extschema@._triggers() t)
-    FROM @extschema@._links() l WHERE NOT l.is_inherited ORDER BY l.model, l.relation::text, l.column_name;
+    RETURN QUERY SELECT l.model, l.relation, l.column_name, l.computes FROM @extschema@._all_links() l;
 END $$;
 COMMENT ON FUNCTION @extschema@.filled_columns IS 'The columns that apply_in_place filled, each with its model.';
 
--- Those of one model, or of all. NULL if there are none.
-CREATE OR REPLACE FUNCTION @extschema@._list_filled(name text) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN @extschema@._list(nullif(ARRAY(
-        SELECT format('column "%s" of %s', column_name, source)
-        FROM @extschema@.filled_columns() WHERE model = coalesce(name, model)), '{}'), '');
-END $$;
+CREATE OR REPLACE FUNCTION @extschema@._link_text(link @extschema@._link) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('column "%s" of %s', (link).column_name, (link).relation);
 
+-- A column that came from another database may name a model that is not here, or that has other numbers here.
 CREATE OR REPLACE FUNCTION @extschema@._check_feeds_no_column(name text, verb text) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    filled CONSTANT text := @extschema@._list_filled(name);
+    stored CONSTANT text := @extschema@._stored_digest(name);
+    filled CONSTANT text[] := ARRAY(
+        SELECT @extschema@._link_text(l) FROM @extschema@._all_links() l
+        WHERE l.model = name AND stored IS NOT NULL AND coalesce(l.digest, stored) = stored);
 BEGIN
-    IF filled IS NOT NULL THEN
+    IF filled <> '{}' THEN
         RAISE dependent_objects_still_exist USING
-            MESSAGE = format('cannot %s model "%s", because it fills %s', verb, name, filled),
+            MESSAGE = format('cannot %s model "%s", because it fills %s', verb, name, @extschema@._list(filled, '')),
             DETAIL = 'The stored scores would no longer match new rows and queries.',
             HINT = 'Store the new model under another name, and fill the column from it by apply_in_place '
                 || 'with overwrite. Or drop the column, or let go of it with release_column.';
     END IF;
 END $$;
 
--- Dropping a column leaves its trigger behind, idle: one that depended on it would make the drop need CASCADE.
-CREATE OR REPLACE FUNCTION @extschema@._drop_idle_triggers(of_relation oid) RETURNS void
+CREATE OR REPLACE FUNCTION @extschema@._check_digest(link @extschema@._link, digest text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF link.digest <> digest THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = format(
+            '%s was filled by another model named "%s", whose numbers differ',
+                @extschema@._link_text(link), link.model),
+            HINT = 'Drop this model and import that one, or fill the column again by apply_in_place with overwrite. '
+                || 'Or let go of it with release_column.';
+    END IF;
+END $$;
+
+-- Dropping a column leaves its triggers behind, idle: one that depended on it would make the drop need CASCADE.
+-- Tells whether there were any.
+CREATE OR REPLACE FUNCTION @extschema@._drop_idle_triggers(tables oid[]) RETURNS boolean
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     idle record;
 BEGIN
     FOR idle IN
-        SELECT * FROM @extschema@._triggers() t WHERE t.relation = coalesce(of_relation, t.relation)
-            AND t.id NOT IN (SELECT l.id FROM @extschema@._links(t.relation) l)
+        SELECT relation::regclass, t.trigger_name FROM unnest(tables) AS relation, @extschema@._triggers(relation) t
+        WHERE NOT t.is_copy AND t.id NOT IN (SELECT l.id FROM @extschema@._links(relation) l)
     LOOP
         EXECUTE format('DROP TRIGGER %I ON %s', idle.trigger_name, idle.relation);
     END LOOP;
+    RETURN FOUND;
 END $$;
 
--- Tells whether there was a link.
-CREATE OR REPLACE FUNCTION @extschema@._unlink(relation oid, name text) RETURNS boolean
+CREATE OR REPLACE FUNCTION @extschema@._unlink(link @extschema@._link) RETURNS void
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I',
+        link.relation, (SELECT conname FROM pg_constraint WHERE oid = link.constraint_id));
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._release(relation regclass, name text) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    link CONSTANT text := (SELECT l.constraint_name FROM @extschema@._links(relation) l WHERE l.column_name = name);
+    link @extschema@._link;
+    had_triggers boolean;
 BEGIN
-    IF link IS NOT NULL THEN
-        EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I', relation::regclass, link);
+    PERFORM @extschema@._lock_patiently(format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', relation));
+    link := @extschema@._link_of(relation, name);
+    IF link.id IS NOT NULL THEN
+        PERFORM @extschema@._unlink(link);
     END IF;
-    PERFORM @extschema@._drop_idle_triggers(relation);
-    RETURN link IS NOT NULL;
+    had_triggers := @extschema@._drop_idle_triggers(ARRAY(SELECT oid FROM @extschema@._family(relation)));
+    IF link.id IS NULL AND NOT had_triggers THEN
+        RAISE undefined_object USING HINT = 'The function filled_columns lists those that are.',
+            MESSAGE = format('column "%s" of %s is not filled by a model', name, relation);
+    END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@.release_column(source text, column_name text) RETURNS void
 LANGUAGE plpgsql VOLATILE AS $$
 BEGIN
-    IF NOT @extschema@._unlink(@extschema@._find_relation(source, @extschema@._caller_path()), column_name) THEN
-        RAISE undefined_object USING HINT = 'The function filled_columns lists those that are.',
-            MESSAGE = pg_catalog.format('column "%s" of %s is not filled by a model', column_name, source);
-    END IF;
+    PERFORM @extschema@._release(@extschema@._find_relation(source, @extschema@._caller_path()), column_name);
 END $$;
 COMMENT ON FUNCTION @extschema@.release_column IS
-    'Cuts a filled column loose from its model, and drops its trigger. The values stay.';
+    'Cuts a filled column loose from its model, and drops its triggers. The values stay.';
 
 -- For uninstall, which even with force leaves it to the user to say what becomes of a filled column.
 CREATE OR REPLACE FUNCTION @extschema@._leave_user_tables() RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    filled CONSTANT text := @extschema@._list_filled(NULL);
+    filled CONSTANT text[] := ARRAY(SELECT @extschema@._link_text(l) FROM @extschema@._all_links() l);
+    ours CONSTANT oid := @extschema@._function('_keep_current');
 BEGIN
-    IF filled IS NOT NULL THEN
-        RAISE dependent_objects_still_exist USING MESSAGE = 'cannot uninstall, because a model fills ' || filled,
-            HINT = 'Drop the column, or let go of it with release_column.';
+    IF filled <> '{}' THEN
+        RAISE dependent_objects_still_exist USING HINT = 'Drop the column, or let go of it with release_column.',
+            MESSAGE = 'cannot uninstall, because a model fills ' || @extschema@._list(filled, '');
     END IF;
-    PERFORM @extschema@._drop_idle_triggers(NULL);
+    PERFORM @extschema@._drop_idle_triggers(ARRAY(SELECT DISTINCT tgrelid FROM pg_trigger WHERE tgfoid = ours));
 END $$;

@@ -1,17 +1,36 @@
--- Keeps a filled column current. No name is written into the trigger: the column comes from the link, and the
--- inputs from the trigger's own UPDATE OF list, so any of them can be renamed.
+-- What the triggers of a filled column do, so that it is right or NULL in every row. No name is written into them:
+-- the column comes from the link, and the inputs from an UPDATE OF list, so any of them can be renamed.
 
--- A query of the scores of the row $1 under the model $2. inputs are its features, then its groups.
-CREATE OR REPLACE FUNCTION @extschema@._row_scores_sql(model @extschema@._models, inputs @extschema@._column[])
-RETURNS text
+-- The link's table as a source. Its groups have the names that the model knows them by.
+CREATE OR REPLACE FUNCTION @extschema@._linked_source(
+    model @extschema@._models, link @extschema@._link, caller_path text) RETURNS @extschema@._source
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    features CONSTANT @extschema@._column[] := inputs[:cardinality(model.columns)];
+    width CONSTANT integer := cardinality(model.columns);
+    key_names CONSTANT text[] := (@extschema@._input_names(model))[width + 1:];
+    options @extschema@._options;
     source @extschema@._source;
     key @extschema@._column;
+BEGIN
+    options.features := link.inputs[:width];
+    options.group_by := link.inputs[width + 1:];
+    source := @extschema@._describe(link.relation, caller_path, options);
+    FOR i IN 1 .. cardinality(key_names) LOOP
+        key := source.groups[i];
+        key.name := key_names[i];
+        source.groups[i] := key;
+    END LOOP;
+    RETURN @extschema@._keyed_as_model(source, model);
+END $$;
+
+-- A query of the scores of the source's one row, under the model $2.
+CREATE OR REPLACE FUNCTION @extschema@._row_scores_sql(source @extschema@._source) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    features CONSTANT @extschema@._column[] := source.features;
     scores_sql text := format('@extschema@.project($2, %s, m.group_key)', CASE
         -- A model that fills in missing values does so for a missing array too.
-        WHEN model.is_array THEN format(
+        WHEN source.is_array THEN format(
             'coalesce(%s::float8[], array_fill(NULL::float8, ARRAY[cardinality(m.mean)]))', features[1].value_sql)
         ELSE format('ARRAY[%s]', @extschema@._commas(ARRAY(SELECT value_sql FROM unnest(features)))) END);
 BEGIN
@@ -19,99 +38,130 @@ BEGIN
         scores_sql := format('coalesce(@extschema@.project($2, t.%I, m.group_key)::real[]::float8[], %s)',
                              features[1].name, scores_sql);
     END IF;
-    source.groups := '{}';
-    FOREACH key IN ARRAY inputs[cardinality(model.columns) + 1:] LOOP
-        key.name := model.options -> 'group_by' ->> cardinality(source.groups);
-        source.groups := source.groups || key;
-    END LOOP;
-    source.name := 'the table';
-    source := @extschema@._keyed_as_model(source, model);
-    RETURN format('SELECT %s FROM (SELECT ($1).*) t, LATERAL (SELECT %s) r, %s m WHERE %s', scores_sql,
+    RETURN format('SELECT %s FROM %s t, LATERAL (SELECT %s) r, %s m WHERE %s', scores_sql, source.from_sql,
         (SELECT string_agg(format('%s AS k%s', key_sql, ordinality), ', ') FROM unnest(source.groups) WITH ORDINALITY),
         @extschema@._with_keys_sql(source,
             '(SELECT group_key, mean FROM @extschema@._fits WHERE model = $2 AND n_components > 0)'),
         @extschema@._same_group_sql(source, 'r', 'm'));
 END $$;
 
--- The column to fill, and a query of its new value as text. NULL once the column has been dropped.
-CREATE OR REPLACE FUNCTION @extschema@._refresh_of(
-    table_oid oid, trigger_name text, link_id text, OUT model text, OUT column_name text, OUT query text)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    columns @extschema@._column[];
+-- The inputs in the row $1. Before a write, a generated column does not hold its value yet.
+CREATE OR REPLACE FUNCTION @extschema@._new_inputs_sql(link @extschema@._link) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
-    SELECT l.model, l.column_name INTO model, column_name FROM @extschema@._links(table_oid) l WHERE l.id = link_id;
-    IF FOUND THEN
-        columns := @extschema@._columns(table_oid);
-        query := format('SELECT (%s)::%s::text',
-            @extschema@._row_scores_sql(@extschema@._find_model(model), ARRAY(
-                SELECT c FROM pg_trigger t, unnest(t.tgattr::int2[]) WITH ORDINALITY AS input(attnum, i),
-                    pg_attribute a, unnest(columns) AS c
-                WHERE t.tgrelid = table_oid AND t.tgname = trigger_name::name
-                  AND a.attrelid = table_oid AND a.attnum = input.attnum AND c.name = a.attname::text
-                ORDER BY input.i)),
-            (SELECT type FROM unnest(columns) WHERE name = column_name));
-    END IF;
+    RETURN format('(SELECT %s FROM (SELECT ($1).*) t)', (
+        SELECT string_agg(CASE a.attgenerated WHEN '' THEN quote_ident(a.attname) ELSE format('(%s)::%s AS %I',
+            (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = a.attrelid AND adnum = a.attnum),
+            format_type(a.atttypid, a.atttypmod), a.attname) END, ', ')
+        FROM pg_attribute a WHERE a.attrelid = link.relation AND a.attname::text = ANY (link.inputs)));
 END $$;
 
+-- Whether stored scores differ from fresh ones only by rounding, as those of a batch and of a trigger may.
+CREATE OR REPLACE FUNCTION @extschema@._scores_agree(stored float8[], fresh float8[], source_kind text) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF stored = fresh THEN
+        RETURN true;
+    END IF;
+    RETURN coalesce(array_dims(stored) = array_dims(fresh) AND (
+        SELECT max(coalesce(abs(s - f), 'NaN'))
+            <= @extschema@._times(max(abs(f)), CASE source_kind WHEN 'vector' THEN 1e-5 ELSE 1e-11 END::float8)
+        FROM unnest(stored, fresh) AS u(s, f)), false);
+END $$;
+
+-- The model, and a query of two values for the row $1 under that model $2: the right scores as text, and whether
+-- those in the row agree with them.
+CREATE OR REPLACE FUNCTION @extschema@._refresh_of(
+    table_oid oid, column_name text, digest text, OUT model text, OUT query text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    link @extschema@._link := @extschema@._link_of(table_oid, column_name);
+    stored_digest CONSTANT text := @extschema@._stored_digest(link.model);
+    source @extschema@._source;
+    output @extschema@._column;
+BEGIN
+    model := link.model;
+    IF stored_digest IS NULL THEN  -- a restore or a replica can bring the rows before their model
+        query := 'SELECT NULL::text, true';
+        RETURN;
+    END IF;
+    link.digest := digest;  -- the catalog may be seen through an old snapshot, but the trigger's argument is current
+    PERFORM @extschema@._check_digest(link, stored_digest);
+    IF link.inputs IS NULL THEN  -- one was dropped
+        query := 'SELECT NULL::text, false';
+        RETURN;
+    END IF;
+    source := @extschema@._linked_source(@extschema@._find_model(model), link, current_setting('search_path'));
+    source.from_sql := @extschema@._new_inputs_sql(link);
+    SELECT * INTO output FROM unnest(@extschema@._columns(table_oid)) WHERE name = column_name;
+    query := format(
+        'SELECT t.%1$I::text, @extschema@._scores_agree((SELECT %2$s FROM (SELECT ($1).%1$I) t), %2$s, %3$L)
+         FROM (SELECT (%4$s)::%5$s AS %1$I OFFSET 0) t',
+        column_name, output.value_sql, source.features[1].kind, @extschema@._row_scores_sql(source), output.type);
+END $$;
+
+-- The arguments are the link's id; the mode, compute or clear; the model's digest; and the cause, which guards.sql
+-- lists. A trigger of version 0.1.0 has only the id.
+-- To clear scores, it must name nothing of madpca's, because the role that writes may have no access.
 CREATE OR REPLACE FUNCTION @extschema@._keep_current() RETURNS trigger
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
+    computes CONSTANT boolean := TG_ARGV[1] IS DISTINCT FROM 'clear';
+    column_name name;
+    has_scores boolean;
+    is_supplied boolean;
     refresh record;
     scores text;
+    agree boolean := false;
 BEGIN
-    PERFORM @await_upgrade@;
-    refresh := @extschema@._refresh_of(TG_RELID, TG_NAME, TG_ARGV[0]);
-    IF refresh.query IS NULL THEN
+    SELECT a.attname INTO column_name
+    FROM pg_constraint c JOIN pg_attribute a ON a.attrelid = TG_RELID AND a.attnum = c.conkey[1]
+    WHERE c.conrelid = TG_RELID AND c.contype = 'c' AND (c.conname = 'madpca_' || TG_ARGV[0]
+        OR strpos(pg_get_expr(c.conbin, c.conrelid), quote_literal(TG_ARGV[0])) > 0) LIMIT 1;
+    IF NOT FOUND THEN  -- the column was dropped
         RETURN NEW;
     END IF;
-    EXECUTE refresh.query INTO scores USING NEW, refresh.model;
-    RETURN jsonb_populate_record(NEW, jsonb_build_object(refresh.column_name, scores));
-END $$;
-
-CREATE OR REPLACE FUNCTION @extschema@._add_trigger(source @extschema@._source, link_id text) RETURNS void
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    inputs CONSTANT text[] := @extschema@._names(source.features || source.groups);
-    generated CONSTANT text[] := ARRAY(
-        SELECT attname::text FROM pg_attribute
-        WHERE attrelid = source.relation AND attname::text = ANY (inputs) AND attgenerated <> '');
-BEGIN
-    IF generated <> '{}' THEN
-        RAISE feature_not_supported USING HINT = 'Leave out trigger, and call apply_in_place again for new rows.',
-            MESSAGE = format('a trigger cannot read column %s of %s, which is generated',
-                @extschema@._list(generated), source.name);
-    ELSIF EXISTS (SELECT FROM pg_class WHERE oid = source.relation AND relkind = 'r')
-        AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = source.relation)
+    EXECUTE format('SELECT ($1).%1$I IS NOT NULL, record_image_ne(ROW(($1).%1$I), ROW(($2).%1$I))', column_name)
+    INTO has_scores, is_supplied USING NEW, OLD;
+    is_supplied := has_scores AND (is_supplied OR TG_WHEN = 'AFTER');
+    IF NOT (CASE
+        WHEN TG_WHEN = 'AFTER' OR TG_ARGV[3] = 'scores_changed' THEN is_supplied
+        WHEN TG_OP = 'UPDATE' AND TG_ARGV[3] = 'inputs_set' THEN computes AND NOT has_scores
+        ELSE computes OR has_scores END)
     THEN
-        RAISE feature_not_supported USING HINT = 'Leave out trigger, and call apply_in_place again for new rows.',
-            MESSAGE = format('a trigger on %s would miss the rows of the tables that inherit from it', source.name);
+        RETURN NEW;
     END IF;
-    -- Triggers fire in the order of their names, and this one should see what the user's own have set.
-    EXECUTE format(
-        'CREATE TRIGGER %I BEFORE INSERT OR UPDATE OF %s ON %s FOR EACH ROW
-            EXECUTE FUNCTION @extschema@._keep_current(%L)',
-        'zz_madpca_' || link_id, @extschema@._commas(@extschema@._each('%I', inputs)), source.name, link_id);
+
+    IF computes OR is_supplied THEN
+        BEGIN
+            PERFORM @await_upgrade@;
+            refresh := @extschema@._refresh_of(TG_RELID, column_name, TG_ARGV[2]);
+            EXECUTE refresh.query INTO scores, agree USING NEW, refresh.model;
+        EXCEPTION WHEN insufficient_privilege OR data_exception THEN
+            IF computes THEN
+                RAISE;
+            END IF;
+        END;
+    END IF;
+    IF is_supplied AND agree THEN
+        RETURN NEW;
+    ELSIF TG_WHEN = 'AFTER' THEN
+        RAISE triggered_data_change_violation USING MESSAGE = format(
+            'column "%s" of %s would hold wrong scores, because a trigger changed the row after madpca''s had run',
+                column_name, TG_RELID::regclass),
+            HINT = 'Triggers fire in the order of their names. Give that one a name that starts with a to z.';
+    END IF;
+    RETURN jsonb_populate_record(NEW, jsonb_build_object(column_name, scores));
 END $$;
 
--- A trigger follows a renamed input, while a batch finds its inputs by name. They must not read different columns.
-CREATE OR REPLACE FUNCTION @extschema@._check_trigger_inputs(source @extschema@._source, link_id text) RETURNS void
+-- Whether a BEFORE trigger of the user's fires after ours. Names that start with a letter beyond ASCII do.
+CREATE OR REPLACE FUNCTION @extschema@._has_later_trigger(table_oid oid) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    by_name CONSTANT text[] := @extschema@._names(source.features || source.groups);
-    by_trigger CONSTANT text[] := ARRAY(
-        SELECT a.attname::text COLLATE "default"
-        FROM pg_trigger t, unnest(t.tgattr::int2[]) WITH ORDINALITY AS input(attnum, i), pg_attribute a
-        WHERE t.tgrelid = source.relation AND t.tgfoid = @extschema@._function('_keep_current')
-          AND encode(btrim(t.tgargs, decode('00', 'hex')), 'escape') = link_id
-          AND a.attrelid = t.tgrelid AND a.attnum = input.attnum
-        ORDER BY input.i);
+    before_row CONSTANT integer := 3;
 BEGIN
-    IF by_trigger <> by_name AND by_trigger <> '{}' THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('the trigger on %s reads %s, but the model reads %s',
-                source.name, @extschema@._list(by_trigger), @extschema@._list(by_name)),
-            HINT = 'Call release_column, then fill the column again with overwrite.';
-    END IF;
+    RETURN EXISTS (
+        SELECT FROM pg_trigger WHERE tgrelid = table_oid AND tgname > '~madpca_' AND NOT starts_with(tgname, '~madpca_')
+            AND tgtype::integer & before_row = before_row);
 END $$;
