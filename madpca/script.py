@@ -105,8 +105,11 @@ def _with_signatures(sql: str) -> str:
     return re.sub(r"COMMENT ON FUNCTION (@extschema@\.\w+) IS", complete, sql)
 
 
-def _with_waits(sql: str) -> str:
-    """Starts each public routine with the wait for an upgrade. `uninstall` takes a stronger lock itself."""
+def _as_entry_points(sql: str) -> str:
+    """Starts each public routine with the wait for an upgrade, and has it shorten its errors.
+
+    `uninstall` takes a stronger lock itself. An exception block can neither commit nor run in parallel.
+    """
 
     def waiting(match: re.Match[str]) -> str:
         head, body = match.groups()
@@ -114,7 +117,9 @@ def _with_waits(sql: str) -> str:
             return match[0]
         if "LANGUAGE sql" in head:
             return f"{head} SELECT @await_upgrade@;{body}$$"
-        return f"{head} BEGIN PERFORM @await_upgrade@;{body}; END $$"
+        can_catch = "PROCEDURE" not in head and "PARALLEL SAFE" not in head
+        handler = _read("install/short_errors") if can_catch else ""
+        return f"{head} BEGIN PERFORM @await_upgrade@;{body};\n{handler}END $$"
 
     public = r"CREATE OR REPLACE (?:FUNCTION|PROCEDURE) @extschema@\.(?!_|uninstall)[^;]*? AS \$\$"
     # PL/pgSQL takes its options only at the very start.
@@ -134,7 +139,7 @@ def _parts() -> tuple[dict[str, str], str, str]:
         path.stem: path.read_text(encoding="utf-8") for path in sorted(_ROOT.glob("migrations/*.sql"))
     }
     numpy = _numpy_source()
-    routines = _with_waits(_with_signatures(_expand(_concatenate(_ROOT / "sql"))))
+    routines = _as_entry_points(_with_signatures(_expand(_concatenate(_ROOT / "sql"))))
     routines = routines.replace("@relations@", _names("TABLE|VIEW", "".join(migrations.values()) + routines))
     routines = routines.replace("@version@", VERSION).replace("@numpy_checksum@", _digest(numpy))
     return migrations, routines, numpy.replace("@numpy_checksum@", _digest(numpy))

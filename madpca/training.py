@@ -42,12 +42,13 @@ class _Plan:
         return ClientScan(self._session, self.value, self._weighted, keep_rows)
 
 
-def _plan_options(session: Session, options: Options) -> str:
-    return to_json({**options, "progress": session.progress.enabled})
+def _plan_options(session: Session, options: Options, called: str = "fit") -> str:
+    return to_json({**options, "called": called, "progress": session.progress.enabled})
 
 
 def moments(session: Session, source: str, options: Options) -> list[Moments]:
-    plan = _Plan(session, "@._make_plan($1, @._caller_path(), $2)", source, _plan_options(session, options))
+    given = _plan_options(session, options, "moments")
+    plan = _Plan(session, "@._make_plan($1, @._caller_path(), $2)", source, given)
     moments_sql, parameters = plan.moments()
     arrays = ", ".join(
         f"pg_catalog.array_send(pg_catalog.array_replace({name}, NULL, 'NaN'))"

@@ -190,9 +190,13 @@ def test_a_remote_view_is_summed_there_and_sampled_here(lab):
 def test_samples_of_partitions_are_fair_on_either_side(lab):
     remote = lab.remotes[0]
     remote.execute(f"CREATE SCHEMA {lab.schema}; {partitioned(f'{lab.schema}.far')}")
-    remote.execute(f"INSERT INTO {lab.schema}.far {READINGS}; CREATE TABLE {lab.schema}.none (LIKE {lab.schema}.far)")
+    remote.execute(
+        f"INSERT INTO {lab.schema}.far {READINGS}; CREATE TABLE {lab.schema}.none (LIKE {lab.schema}.far)"
+    )
     lab.run("CREATE FOREIGN TABLE far (day int, slot float8, i float8) SERVER east")
-    lab.run(f"{partitioned('t')} INSERT INTO t {READINGS}; CREATE FOREIGN TABLE none PARTITION OF t DEFAULT SERVER east")
+    lab.run(
+        f"{partitioned('t')} INSERT INTO t {READINGS}; CREATE FOREIGN TABLE none PARTITION OF t DEFAULT SERVER east"
+    )
     assert_fair(counts_by_slot(lab, "t"))
     assert not was_gathered(lab)
     assert_fair(counts_by_slot(lab, "far"))

@@ -68,6 +68,8 @@ def test_updates_take_other_rows_of_each_batch(lab):
 @pytest.mark.parametrize("source", ["t", "v"])
 def test_a_plain_table_gives_the_rows_that_its_addresses_choose(lab, source):
     lab.run(f"CREATE TABLE t AS {ROWS}; CREATE VIEW v AS TABLE t")
-    expected = lab.rows("SELECT count(*), avg(i) FROM t WHERE hashtidextended(ctid, 7) & (2 ^ 40 - 1)::int8 < 2 ^ 38")
+    expected = lab.rows(
+        "SELECT count(*), avg(i) FROM t WHERE hashtidextended(ctid, 7) & (2 ^ 40 - 1)::int8 < 2 ^ 38"
+    )
     (found,) = lab.db.moments(source, features=["i"], sample=0.25, seed=7)
     assert_allclose([(found.n, found.mean[0])], expected)

@@ -152,3 +152,17 @@ def test_the_owners_view_takes_other_features(lab):
     lab.db.fit("m", "t", n_components=1).apply("t", "live", keep="id", as_view=True)
     lab.db.fit("m", "t", features=["x3", "x1"], replace=True)
     assert_allclose(lab.matrix("SELECT pc1, pc2 FROM live ORDER BY id"), oracle.pca(NARROW[:, [2, 0]]).scores)
+
+
+@pytest.mark.parametrize("center", [True, False])
+def test_a_view_of_columns_keeps_its_digits_and_follows_a_model_that_fills_gaps(lab, center):
+    x = NARROW + 1.7e12 * center
+    lab.table("t", x)
+    lab.db.fit("m", "t", center=center).apply("t", "live", as_view=True)
+    model = lab.db.fit("m", "t", center=center, missing="mean", replace=True)
+    odd = [[None, *x[0, 1:]], [float("nan"), *x[1, 1:]], [1e-320, 0, 0, 0]]
+    for i, row in enumerate(odd):
+        lab.run("INSERT INTO t VALUES ($1, $2, $3, $4, $5)", 71 + i, *(v and float(v) for v in row))
+    found = lab.matrix("SELECT pc1, pc2, pc3, pc4 FROM live ORDER BY id")
+    assert_allclose(found[:70], oracle.pca(x, center=center).scores, atol=1e-10)
+    assert_allclose(found[70:], model.transform(odd), atol=1e-10)

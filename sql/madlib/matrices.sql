@@ -87,7 +87,8 @@ BEGIN
         @extschema@._madlib_check_free(
             groups, '{method, source, output_table, column_names, mean_vector, total_rows_processed}');
     plan := @extschema@._make_plan(source_table, caller_path,
-        jsonb_build_object('features', targets.numbers, 'group_by', groups, 'missing', 'mean', 'ddof', 0));
+        jsonb_build_object('features', targets.numbers, 'group_by', groups, 'missing', 'mean', 'ddof', 0,
+            'called', 'covariance'));
     IF is_verbose THEN
         RAISE INFO 'reading about % rows of % with method "%"', round(plan.rows), (plan).source.name, plan.method;
     END IF;
@@ -108,19 +109,21 @@ END $$;
 CREATE OR REPLACE FUNCTION @extschema@.covariance(
     source_table text, output_table text, target_cols text DEFAULT NULL, "verbose" boolean DEFAULT false,
     grouping_cols text DEFAULT NULL, n_groups_per_run integer DEFAULT 10) RETURNS text
-LANGUAGE sql VOLATILE AS $$
-    SELECT @extschema@._madlib_matrix('Covariance', @extschema@._caller_path(),
-        source_table, output_table, target_cols, "verbose", grouping_cols, n_groups_per_run)
-$$;
+LANGUAGE plpgsql VOLATILE AS $$
+BEGIN
+    RETURN @extschema@._madlib_matrix('Covariance', @extschema@._caller_path(),
+        source_table, output_table, target_cols, "verbose", grouping_cols, n_groups_per_run);
+END $$;
 COMMENT ON FUNCTION @extschema@.covariance(text, text, text, boolean, text, integer) IS
     'Writes the covariance matrix of a table''s numeric columns. It divides by N; a NULL counts as the mean.';
 
 CREATE OR REPLACE FUNCTION @extschema@.correlation(
     source_table text, output_table text, target_cols text DEFAULT NULL, "verbose" boolean DEFAULT false,
     grouping_cols text DEFAULT NULL, n_groups_per_run integer DEFAULT 10) RETURNS text
-LANGUAGE sql VOLATILE AS $$
-    SELECT @extschema@._madlib_matrix('Correlation', @extschema@._caller_path(),
-        source_table, output_table, target_cols, "verbose", grouping_cols, n_groups_per_run)
-$$;
+LANGUAGE plpgsql VOLATILE AS $$
+BEGIN
+    RETURN @extschema@._madlib_matrix('Correlation', @extschema@._caller_path(),
+        source_table, output_table, target_cols, "verbose", grouping_cols, n_groups_per_run);
+END $$;
 COMMENT ON FUNCTION @extschema@.correlation(text, text, text, boolean, text, integer) IS
     'Writes the correlation matrix of a table''s numeric columns. A NULL counts as its column''s mean.';

@@ -171,12 +171,14 @@ END $$;
 CREATE OR REPLACE FUNCTION @extschema@.pca_project(
     source_table text, pc_table text, out_table text, row_id text,
     residual_table text DEFAULT NULL, result_summary_table text DEFAULT NULL) RETURNS void
-LANGUAGE sql VOLATILE AS $$
-    SELECT @extschema@._madlib_project_dense(
+LANGUAGE plpgsql VOLATILE AS $$
+DECLARE
+    caller_path CONSTANT pg_catalog.text := @extschema@._caller_path();
+BEGIN
+    PERFORM @extschema@._madlib_project_dense(
         @extschema@._find_relation(source_table, caller_path, 'source_table'), caller_path, pc_table, row_id,
-        @extschema@._madlib_claim(caller_path, out_table, residual_table, result_summary_table))
-    FROM @extschema@._caller_path() AS caller_path
-$$;
+        @extschema@._madlib_claim(caller_path, out_table, residual_table, result_summary_table));
+END $$;
 COMMENT ON FUNCTION @extschema@.pca_project(text, text, text, text, text, text) IS
     'Writes the scores of every row of a table to out_table, for the model that pca_train left in pc_table.';
 
@@ -184,12 +186,14 @@ CREATE OR REPLACE FUNCTION @extschema@.pca_sparse_project(
     source_table text, pc_table text, out_table text, row_id text, col_id text, val_id text,
     row_dim integer, col_dim integer, residual_table text DEFAULT NULL, result_summary_table text DEFAULT NULL)
 RETURNS void
-LANGUAGE sql VOLATILE AS $$
-    SELECT @extschema@._madlib_project_sparse(
+LANGUAGE plpgsql VOLATILE AS $$
+DECLARE
+    caller_path CONSTANT pg_catalog.text := @extschema@._caller_path();
+BEGIN
+    PERFORM @extschema@._madlib_project_sparse(
         @extschema@._find_relation(source_table, caller_path, 'source_table'), caller_path, pc_table,
         ARRAY[row_id, col_id, val_id], row_dim, col_dim,
-        @extschema@._madlib_claim(caller_path, out_table, residual_table, result_summary_table))
-    FROM @extschema@._caller_path() AS caller_path
-$$;
+        @extschema@._madlib_claim(caller_path, out_table, residual_table, result_summary_table));
+END $$;
 COMMENT ON FUNCTION @extschema@.pca_sparse_project(text, text, text, text, text, text, integer, integer, text, text) IS
     'As pca_project, for a matrix given as (row, column, value). Absent rows are zeros, and get scores too.';

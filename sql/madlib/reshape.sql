@@ -130,16 +130,18 @@ END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@.matrix_densify(
     matrix_in text, in_args text, matrix_out text, out_args text DEFAULT NULL, OUT output_table text)
-LANGUAGE sql VOLATILE AS $$
-    SELECT @extschema@._madlib_densify(matrix_in, in_args, matrix_out, out_args, @extschema@._caller_path())
-$$;
+LANGUAGE plpgsql VOLATILE AS $$
+BEGIN
+    output_table := @extschema@._madlib_densify(matrix_in, in_args, matrix_out, out_args, @extschema@._caller_path());
+END $$;
 COMMENT ON FUNCTION @extschema@.matrix_densify(text, text, text, text) IS
     'Writes a matrix given as (row, column, value) with one array for each row. Absent cells are zeros.';
 
 CREATE OR REPLACE FUNCTION @extschema@.matrix_sparsify(
     matrix_in text, in_args text, matrix_out text, out_args text DEFAULT NULL, OUT output_table text)
-LANGUAGE sql VOLATILE AS $$
-    SELECT @extschema@._madlib_sparsify(matrix_in, in_args, matrix_out, out_args, @extschema@._caller_path())
-$$;
+LANGUAGE plpgsql VOLATILE AS $$
+BEGIN
+    output_table := @extschema@._madlib_sparsify(matrix_in, in_args, matrix_out, out_args, @extschema@._caller_path());
+END $$;
 COMMENT ON FUNCTION @extschema@.matrix_sparsify(text, text, text, text) IS
     'Writes the non-zeros of a matrix given with one array for each row, as (row, column, value).';

@@ -17,7 +17,8 @@ BEGIN
             '{row_id, principal_components, std_dev, proportion, column_mean}'::text[]
             || CASE WHEN use_correlation THEN '{column_scale}'::text[] END);
     RETURN jsonb_build_object('n_components', nullif(k, 0), 'variance', variance,
-        'group_by', groups, 'scale', use_correlation, 'missing', 'drop', 'single_precision', false);
+        'group_by', groups, 'scale', use_correlation, 'missing', 'drop', 'single_precision', false,
+        'called', 'pca_train');
 END $$;
 
 -- The residuals' sum of squares is what the eigenvalues that were not kept add up to, so it takes no second scan.
@@ -75,9 +76,9 @@ DECLARE
         relation, k, variance, grouping_cols, lanczos_iter, use_correlation);
     features CONSTANT pg_catalog.text[] := @extschema@._madlib_features(relation,
         (@extschema@._madlib_column(relation, row_id, 'row_id')).name, (@extschema@._read_options(options)).group_by);
-    outputs CONSTANT record := @extschema@._madlib_claim(
+    outputs CONSTANT pg_catalog.record := @extschema@._madlib_claim(
         caller_path, pc_table, NULL, result_summary_table, '_mean');
-    plan CONSTANT record := @extschema@._plan_fit(
+    plan CONSTANT pg_catalog.record := @extschema@._plan_fit(
         source_table, caller_path, options || pg_catalog.jsonb_build_object('features', features), true);
 BEGIN
     PERFORM @extschema@._madlib_finish(outputs, plan, @extschema@._compute_moments(plan));
@@ -104,13 +105,13 @@ LANGUAGE plpgsql VOLATILE AS $$
 DECLARE
     caller_path CONSTANT pg_catalog.text := @extschema@._caller_path();
     relation CONSTANT pg_catalog.oid := @extschema@._find_relation(source_table, caller_path, 'source_table');
-    options CONSTANT record := @extschema@._read_options(
+    options CONSTANT pg_catalog.record := @extschema@._read_options(
         @extschema@._madlib_options(relation, k, variance, grouping_cols, lanczos_iter, use_correlation));
-    cells CONSTANT record := @extschema@._madlib_cells(
+    cells CONSTANT pg_catalog.record := @extschema@._madlib_cells(
         relation, caller_path, ARRAY[row_id, col_id, val_id], row_dim, col_dim, options.group_by);
-    outputs CONSTANT record := @extschema@._madlib_claim(
+    outputs CONSTANT pg_catalog.record := @extschema@._madlib_claim(
         caller_path, pc_table, NULL, result_summary_table, '_mean');
-    plan CONSTANT record := @extschema@._plan_sparse(cells, options);
+    plan CONSTANT pg_catalog.record := @extschema@._plan_sparse(cells, options);
 BEGIN
     PERFORM @extschema@._check_solvable(col_dim, options, true);
     PERFORM @extschema@._madlib_finish(

@@ -50,9 +50,10 @@ END $$;
 CREATE OR REPLACE FUNCTION @extschema@.import_madlib(
     model text, pc_table text, features text[] DEFAULT NULL, replace boolean DEFAULT false)
 RETURNS SETOF @extschema@.variance
-LANGUAGE sql VOLATILE AS $$
-    SELECT * FROM @extschema@._madlib_import(model, pc_table, @extschema@._caller_path(), features, replace)
-$$;
+LANGUAGE plpgsql VOLATILE AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM @extschema@._madlib_import(model, pc_table, @extschema@._caller_path(), features, replace);
+END $$;
 COMMENT ON FUNCTION @extschema@.import_madlib IS
     'Stores the model in MADlib''s tables pc_table and <pc_table>_mean, and returns its rows of variance.';
 
@@ -107,8 +108,9 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@.export_madlib(model text, pc_table text) RETURNS void
-LANGUAGE sql VOLATILE AS $$
-    SELECT @extschema@._madlib_export(model, pc_table, @extschema@._caller_path())
-$$;
+LANGUAGE plpgsql VOLATILE AS $$
+BEGIN
+    PERFORM @extschema@._madlib_export(model, pc_table, @extschema@._caller_path());
+END $$;
 COMMENT ON FUNCTION @extschema@.export_madlib IS
     'Writes a stored model as MADlib''s tables pc_table and <pc_table>_mean, for pca_project.';

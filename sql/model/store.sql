@@ -13,6 +13,7 @@ BEGIN
     SELECT * INTO found_model FROM @extschema@._models WHERE model = name;
     IF NOT FOUND THEN
         RAISE undefined_object USING MESSAGE = format('model "%s" does not exist', name), HINT = coalesce(
+            @extschema@._did_you_mean(@extschema@._nearest_names(name, ARRAY(SELECT model FROM @extschema@._models))),
             'The models are ' || @extschema@._list(nullif(ARRAY(SELECT model FROM @extschema@._models ORDER BY 1),
                 '{}')) || '.',
             'There are no models yet.');

@@ -6,7 +6,7 @@ CREATE OR REPLACE FUNCTION @extschema@._model_options(options @extschema@._optio
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
     RETURN jsonb_strip_nulls(to_jsonb(options))
-        - '{features, exclude, method, solver, column_bits, memory_mb, progress}'::text[];
+        - '{features, exclude, method, solver, column_bits, memory_mb, called, progress}'::text[];
 END $$;
 
 -- A plan for the solver "covariance". _plan_solver chooses among all three.
@@ -65,7 +65,8 @@ BEGIN
         SELECT hashint8extended(sum(rows_used + rows_dropped)::bigint, (model.options ->> 'seed')::bigint)
         FROM @extschema@._fits f WHERE f.model = name));
     plan := @extschema@._plan_fit(source, caller_path, (model.options - 'n_components') || jsonb_strip_nulls(given)
-        || jsonb_build_object('features', model.columns, 'tolerance', tolerance), solved_in_server);
+        || jsonb_build_object('features', model.columns, 'tolerance', tolerance, 'called', 'update'),
+        solved_in_server);
     plan.source := @extschema@._keyed_for_update(plan.source, model);
     RETURN plan;
 END $$;
@@ -116,7 +117,7 @@ BEGIN
     IF changes ?| '{n_components, variance}' THEN
         model.options := model.options - '{n_components, variance}'::text[];
     END IF;
-    options := @extschema@._read_options(model.options || changes);
+    options := @extschema@._read_options(model.options || changes || '{"called": "refit"}');
     PERFORM @extschema@._check_solvable((SELECT max(cardinality(anchor)) FROM unnest(moments)), options,
         solved_in_server);
     model.model := new_name;

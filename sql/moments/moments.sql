@@ -42,10 +42,13 @@ BEGIN
         dropped, used + dropped, source.name, @extschema@._worst_columns(names, gaps));
     IF used = 0 THEN
         RAISE null_value_not_allowed USING MESSAGE = 'no complete rows: found ' || summary,
-            HINT = 'Leave out the columns that have no values.';
+            HINT = coalesce(@extschema@._if_offered(plan.options, 'features', 'Leave out the columns that have no values.'),
+                'Fill the columns that have no values, in a view.');
     ELSIF missing = 'error' OR dropped > used AND missing IS DISTINCT FROM 'drop' THEN
         RAISE null_value_not_allowed USING MESSAGE = 'found ' || summary,
-            HINT = 'Leave those columns out, or set missing to drop (the rows) or mean (to fill the gaps).';
+            HINT = coalesce(@extschema@._if_offered(plan.options, 'missing',
+                    'Leave those columns out, or set missing to drop (the rows) or mean (to fill the gaps).'),
+                'Leave those rows out, or fill their gaps, in a view.');
     END IF;
     RAISE NOTICE 'dropped %', summary;
 END $$;
@@ -203,6 +206,19 @@ BEGIN
     END IF;
 END $$;
 
+-- Apart from moments, because in PL/pgSQL an argument and a column cannot both be called features.
+CREATE OR REPLACE FUNCTION @extschema@._moments_of(source text, caller_path text, given jsonb)
+RETURNS TABLE (group_key jsonb, features text[], n float8, rows_dropped bigint,
+               mean float8[], std_dev float8[], covariance float8[], correlation float8[])
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    plan @extschema@._plan;
+BEGIN
+    plan := @extschema@._make_plan(source, caller_path, given || '{"called": "moments"}');
+    RETURN QUERY SELECT * FROM @extschema@._show_moments(plan, @extschema@._compute_moments(plan));
+@include short_errors@
+END $$;
+
 CREATE OR REPLACE FUNCTION @extschema@.moments(
     source text, features text[] DEFAULT NULL, exclude text[] DEFAULT NULL, ddof integer DEFAULT 1,
     missing text DEFAULT NULL, group_by text[] DEFAULT NULL, weights text DEFAULT NULL,
@@ -211,13 +227,10 @@ CREATE OR REPLACE FUNCTION @extschema@.moments(
 RETURNS TABLE (group_key jsonb, features text[], n float8, rows_dropped bigint,
                mean float8[], std_dev float8[], covariance float8[], correlation float8[])
 LANGUAGE sql VOLATILE SET extra_float_digits = 3 AS $$
-    SELECT shown.*
-    FROM (SELECT @extschema@._make_plan(source, @extschema@._caller_path(), pg_catalog.jsonb_build_object(
-            'features', features, 'exclude', exclude, 'ddof', ddof, 'missing', missing, 'group_by', group_by,
-            'weights', weights, 'sample', sample, 'seed', seed, 'method', method, 'memory_mb', memory_mb,
-            'single_precision', single_precision))
-          ) AS made(plan),
-        @extschema@._show_moments(plan, @extschema@._compute_moments(plan)) AS shown
+    SELECT * FROM @extschema@._moments_of(source, @extschema@._caller_path(), pg_catalog.jsonb_build_object(
+        'features', features, 'exclude', exclude, 'ddof', ddof, 'missing', missing, 'group_by', group_by,
+        'weights', weights, 'sample', sample, 'seed', seed, 'method', method, 'memory_mb', memory_mb,
+        'single_precision', single_precision))
 $$;
 COMMENT ON FUNCTION @extschema@.moments IS
     'Means, standard deviations, covariance and correlation of a table or view, a row per group. Writes nothing.';

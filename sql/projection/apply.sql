@@ -46,7 +46,7 @@ BEGIN
         'columns, array or vector');
     IF asked = 'columns' AND (k > 1000 OR k + others > 1600) THEN
         RAISE too_many_columns USING MESSAGE = format('%s score columns and %s others do not fit in a row', k, others),
-            HINT = 'Use the layout array, or fewer components.';
+            HINT = 'Use the layout array, or a smaller n_components.';
     ELSIF asked = 'vector' AND @extschema@._extension_schema('vector') IS NULL THEN
         RAISE feature_not_supported USING MESSAGE = 'layout "vector" needs the extension pgvector',
             HINT = 'Run CREATE EXTENSION vector, or use the layout array.';
@@ -65,8 +65,9 @@ BEGIN
     END IF;
     RETURN CASE layout
         WHEN 'columns' THEN @extschema@._each(
-            concat('CASE WHEN r.ok', CASE WHEN m.is_cut THEN ' AND %4$s <= r.k' END, ' THEN %1$s END AS pc%4$s'),
-                scores)
+            concat('CASE WHEN r.ok', CASE WHEN m.is_cut THEN ' AND %4$s <= r.k' END, ' THEN ',
+                CASE WHEN m.is_folded THEN 'coalesce(r.slow_scores[%4$s], %1$s)' ELSE '%1$s' END, ' END AS pc%4$s'),
+            scores)
         WHEN 'array' THEN ARRAY[@extschema@._array_sql(m, scores, 'r.k') || ' AS scores']
         ELSE ARRAY[format('(%s)::%s.vector%s AS scores', @extschema@._array_sql(m, scores, 'r.k'),
             @extschema@._extension_schema('vector'), '(' || m.vector_length || ')')] END;
@@ -113,10 +114,11 @@ CREATE OR REPLACE FUNCTION @extschema@._apply(
 RETURNS bigint
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    relation CONSTANT oid := @extschema@._find_relation(source, caller_path);
+    relation oid;
     stored record;
     built record;
 BEGIN
+    relation := @extschema@._find_relation(source, caller_path);
     IF as_view THEN
         PERFORM @extschema@._lock_model(name);
         PERFORM @extschema@._write_view_output(name,
@@ -129,8 +131,10 @@ BEGIN
     RETURN @extschema@._write_output(name, @extschema@._claim_model_output(name, output, caller_path, relation, replace, 'apply'),
         built.query, caller_path, stored.fits,
         CASE built.settled ->> 'layout' WHEN 'columns' THEN 'pc1' ELSE 'scores' END, relation);
+@include short_errors@
 END $$;
 
+-- Not in PL/pgSQL, where its argument diagnostics would hide the keyword.
 CREATE OR REPLACE FUNCTION @extschema@.apply(
     model text, source text, output text, keep text[] DEFAULT NULL, n_components integer DEFAULT NULL,
     layout text DEFAULT NULL, diagnostics boolean DEFAULT false, alpha float8 DEFAULT 0.01,

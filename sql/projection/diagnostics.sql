@@ -24,10 +24,10 @@ CREATE OR REPLACE FUNCTION @extschema@._diagnostic_columns(
     m @extschema@._model_sql, p @extschema@._projection, limits_sql text, fit @extschema@._fits) RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    error_sql CONSTANT text := @extschema@._or_grown_sql(m, 'grown_error',
+    error_sql CONSTANT text := @extschema@._slow_or_sql(m, 'slow_error',
         @extschema@._sum_sql(@extschema@._each('%1$s * %1$s', p.residuals)));
     -- A component with no variance adds nothing to T2.
-    t2_sql CONSTANT text := @extschema@._or_grown_sql(m, 'grown_t2', @extschema@._sum_sql(@extschema@._each('coalesce(%1$s * %1$s, 0)',
+    t2_sql CONSTANT text := @extschema@._slow_or_sql(m, 'slow_t2', @extschema@._sum_sql(@extschema@._each('coalesce(%1$s * %1$s, 0)',
         @extschema@._each(@extschema@._flush_sql('%s / nullif(%s, ''0'')'), p.scores, m.std_devs))));
     limits text[] := '{r.limits[1], r.limits[2]}';
 BEGIN

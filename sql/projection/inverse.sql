@@ -86,8 +86,9 @@ END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@.inverse(
     model text, source text, output text, keep text[] DEFAULT NULL, replace boolean DEFAULT false) RETURNS bigint
-LANGUAGE sql VOLATILE AS $$
-    SELECT @extschema@._inverse(model, source, output, @extschema@._caller_path(), keep, replace)
-$$;
+LANGUAGE plpgsql VOLATILE AS $$
+BEGIN
+    RETURN @extschema@._inverse(model, source, output, @extschema@._caller_path(), keep, replace);
+END $$;
 COMMENT ON FUNCTION @extschema@.inverse IS
     'Turns the scores in a table back into the model''s columns and units, and returns the rows written.';

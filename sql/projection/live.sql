@@ -46,13 +46,52 @@ CREATE OR REPLACE FUNCTION @extschema@._join_one_sql(columns text[], numbers_sql
 LANGUAGE sql STABLE
 RETURN format(' LEFT JOIN %s m ON (%s) = m.always', @extschema@._fenced(columns, numbers_sql || ' n'), truth_sql);
 
+-- Each feature takes up to five columns of one select list.
+CREATE OR REPLACE FUNCTION @extschema@._most_in_columns() RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN 320;
+
+-- A center moved by so little that only one near zero changes. No value then deviates from it by so little that a
+-- product would underflow.
+CREATE OR REPLACE FUNCTION @extschema@._moved_center_sql() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN '(coalesce(n.center[#], 0) - ''3.003e-146''::double precision * n.scale[#])';
+
+-- The true center less the moved one.
+CREATE OR REPLACE FUNCTION @extschema@._center_rest_sql() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN '(coalesce(n.center[#], 0) - ' || @extschema@._moved_center_sql() || ' + coalesce(n.residual[#], 0))';
+
+-- The weights of one term, and its formula over the terms before it, as _joined_products takes them.
+CREATE OR REPLACE FUNCTION @extschema@._live_product(
+    is_folded boolean, terms text[], backwards boolean, OUT weights text[], OUT formula text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    weights := @extschema@._numbered(CASE WHEN backwards THEN 'n.components[#][%1$s]'
+        WHEN is_folded THEN '(n.components[%1$s][#] / n.scale[#] / coalesce(n.divisors[%1$s], 1))'
+        ELSE 'n.components[%1$s][#]' END, cardinality(terms));
+    formula := @extschema@._sum_sql(@extschema@._each('%s * m.w%%1$s_%4$s', terms));
+    IF is_folded THEN
+        weights := weights || @extschema@._sum_sql(
+            @extschema@._each('%s * %s', @extschema@._numbered(@extschema@._center_rest_sql(), cardinality(terms)), weights));
+        formula := format('(%s - m.w%%1$s_%s)', formula, cardinality(weights));
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._weight_columns(weights text[], numbers integer[]) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN @extschema@._each(@extschema@._commas(@extschema@._each('%s AS w%%1$s_%4$s', weights)), numbers::text[]);
+
+-- With so few weights, subtracting the centers again for each score costs less than a second join.
+CREATE OR REPLACE FUNCTION @extschema@._has_one_join(m @extschema@._model_sql) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (m).is_folded AND ((m).k - 1) * (m).width <= 48;
+
 -- Reads each center from a column of its own, which is several times as fast as from an array.
-CREATE OR REPLACE FUNCTION @extschema@._with_columns(m @extschema@._model_sql, source @extschema@._source, limits_sql text)
+CREATE OR REPLACE FUNCTION @extschema@._with_columns(m @extschema@._model_sql, source @extschema@._source)
 RETURNS @extschema@._model_sql
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    -- Subtracting this and adding it back rounds to zero a value so small that its products would underflow.
-    moved_sql CONSTANT text := '(coalesce(n.center[#], 0) - ''3.003e-146''::double precision * n.scale[#])';
     first_sql CONSTANT text := CASE WHEN source.is_array THEN 'r.x' ELSE 'r.x1' END;
     columns text[] := '{n.*}';
 BEGIN
@@ -61,23 +100,34 @@ BEGIN
             '@extschema@._as_vector(coalesce(n.center, array_fill(0, ARRAY[n.width]))) AS center_vector',
             '@extschema@._as_vector(n.gap) AS gap_vector'];
     END IF;
-    IF 4 * m.width <= 1600 THEN
-        columns := columns || @extschema@._numbered(moved_sql || ' AS center#', m.width)
-            || @extschema@._numbered(
-                format('coalesce(n.center[#], 0) - %s + coalesce(n.residual[#], 0) AS residual#', moved_sql), m.width)
-            || @extschema@._numbered('coalesce(n.gap[#], 0) AS gap#, n.scale[#] AS scale#', m.width);
-        m.centers := @extschema@._numbered(' - m.center# - m.residual#', m.width);
+    IF m.width <= @extschema@._most_in_columns() THEN
+        columns := columns || @extschema@._numbered(format(
+            '%s AS center#, %s AS rest#, coalesce(n.gap[#], 0) AS gap#, n.scale[#] AS scale#',
+            @extschema@._moved_center_sql(), @extschema@._center_rest_sql()), m.width);
+    END IF;
+    IF m.width <= @extschema@._most_in_columns() AND NOT m.is_folded THEN
+        m.centers := @extschema@._numbered(' - m.center# - m.rest#', m.width);
         m.gaps := @extschema@._numbered('m.gap#', m.width);
         m.scales := @extschema@._numbered('m.scale#', m.width);
+    ELSIF @extschema@._has_one_join(m) THEN
+        columns := columns || @extschema@._weight_columns(
+            (@extschema@._live_product(true, m.centers, false)).weights, ARRAY(SELECT generate_series(1, m.k)));
     END IF;
     m.join_sql := @extschema@._join_one_sql(columns, m.numbers_sql, format('%1$s IS NULL OR %1$s IS NOT NULL', first_sql));
-    -- Scores alone need no standardized row, so with few weights it pays to divide those instead.
-    m.is_folded := limits_sql IS NULL AND (m.single).model IS NULL AND 4 * m.width <= 1600 AND m.k * m.width <= 3000;
-    IF m.is_folded THEN
-        m.scales := NULL;
-        m.divisors := NULL;
-        m.has_no_tiny := true;
-    END IF;
+    RETURN m;
+END $$;
+
+-- Scores alone need no standardized row. The weights take the scales and the whitening, and one offset takes the
+-- rest of the centers. A row with a gap goes the slow way, should the model come to fill gaps.
+CREATE OR REPLACE FUNCTION @extschema@._folded(m @extschema@._model_sql) RETURNS @extschema@._model_sql
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    m.is_folded := true;
+    m.centers := @extschema@._numbered(' - m.center#', m.width);
+    m.gaps := NULL;
+    m.scales := NULL;
+    m.divisors := NULL;
+    m.has_no_tiny := true;
     RETURN m;
 END $$;
 
@@ -101,7 +151,12 @@ BEGIN
         RETURN m;
     END IF;
     m.numbers_sql := @extschema@._numbers_sql(m, fits_sql, extras);
-    RETURN @extschema@._with_columns(m, source, limits_sql);
+    IF limits_sql IS NULL AND (m.single).model IS NULL AND NOT model.options @> '{"missing": "mean"}'
+        AND m.width <= @extschema@._most_in_columns() AND m.k * m.width <= 3000
+    THEN
+        m := @extschema@._folded(m);
+    END IF;
+    RETURN @extschema@._with_columns(m, source);
 END $$;
 
 -- The level with count new terms. Each is the formula over its weights, which are expressions over numbers_sql n.
@@ -112,14 +167,13 @@ RETURNS @extschema@._level
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     per_join CONSTANT integer := 1500 / cardinality(weights);  -- a select list has room for 1,664
-    columns_sql CONSTANT text := @extschema@._commas(@extschema@._each('%s AS w%%1$s_%4$s', weights));
     numbers integer[];
     terms text[] := '{}';
 BEGIN
     FOR lowest IN 1 .. count BY per_join LOOP
         numbers := ARRAY(SELECT generate_series(lowest, least(lowest + per_join - 1, count)));
         level.from_sql := level.from_sql || @extschema@._join_one_sql(
-            'n.always'::text || @extschema@._each(columns_sql, numbers::text[]), numbers_sql, 'r.ok');
+            'n.always'::text || @extschema@._weight_columns(weights, numbers), numbers_sql, 'r.ok');
         level.terms := @extschema@._each(formula, numbers::text[]);
         IF lowest + per_join <= count THEN
             level := @extschema@._add_level(level, name || lowest, level.terms, true);
@@ -135,29 +189,35 @@ CREATE OR REPLACE FUNCTION @extschema@._live_multiplied(
     m @extschema@._model_sql, level @extschema@._level, name text, backwards boolean) RETURNS @extschema@._level
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    weight CONSTANT text := CASE WHEN backwards THEN 'n.components[#][%1$s]'
-        WHEN m.is_folded THEN 'n.components[%1$s][#] / n.scale[#] / coalesce(n.divisors[%1$s], 1)'
-        ELSE 'n.components[%1$s][#]' END;
+    product CONSTANT record := @extschema@._live_product(m.is_folded, level.terms, backwards);
 BEGIN
-    RETURN @extschema@._joined_products(level, name, m.numbers_sql, @extschema@._numbered(weight, cardinality(level.terms)),
-        @extschema@._sum_sql(@extschema@._each('%s * m.w%%1$s_%4$s', level.terms)), CASE WHEN backwards THEN m.width ELSE m.k END);
+    IF @extschema@._has_one_join(m) THEN
+        RETURN @extschema@._add_level(level, name,
+            @extschema@._each(product.formula, @extschema@._numbered('#', m.k)), m.as_arrays);
+    END IF;
+    RETURN @extschema@._joined_products(level, name, m.numbers_sql, product.weights, product.formula,
+        CASE WHEN backwards THEN m.width ELSE m.k END);
 END $$;
 
--- Columns for a group that has gained components since the query was written. They are slower, and NULL otherwise.
-CREATE OR REPLACE FUNCTION @extschema@._grown_columns(m @extschema@._model_sql, row_sql text) RETURNS text[]
+-- The results, by slower functions, for a row that the query was not written for: its group has gained components,
+-- or it has a gap to fill. They are NULL for any other row.
+CREATE OR REPLACE FUNCTION @extschema@._slow_columns(m @extschema@._model_sql, row_sql text) RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     z CONSTANT text := format('@extschema@._deviations(%s, m.center, m.residual, m.gap, m.scale)', row_sql);
-    scores CONSTANT text := format('@extschema@._row_scores(m.components, %s)', z);
+    scores CONSTANT text := format('@extschema@._row_scores(m.components[:m.k], %s)', z);
+    is_slow CONSTANT text := concat_ws(' OR ', CASE WHEN m.may_grow THEN 'm.k > ' || m.k END,
+        CASE WHEN m.is_folded THEN format('m.fills AND (''NaN'' = ANY (%s)) IS NOT FALSE', row_sql) END);
 BEGIN
-    RETURN CASE WHEN NOT m.may_grow THEN '{}' ELSE @extschema@._each(
-        format('CASE WHEN m.k > %s THEN %%s END AS %%s', m.k),
+    RETURN CASE WHEN is_slow = '' THEN '{}' ELSE @extschema@._each('CASE WHEN %s THEN %s END AS %s',
+        array_fill(is_slow, '{3}'),
         ARRAY[format('@extschema@._each_over(%s, m.divisors)', scores),
               format('@extschema@._sum_of_squares(@extschema@._row_residuals(m.components, %s, %s))', z, scores),
               format('@extschema@._sum_of_squares(@extschema@._each_over(%s, m.std_devs))', scores)],
-        '{grown_scores, grown_error, grown_t2}') END;
+        '{slow_scores, slow_error, slow_t2}') END;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._or_grown_sql(m @extschema@._model_sql, grown_column text, expression text) RETURNS text
+CREATE OR REPLACE FUNCTION @extschema@._slow_or_sql(m @extschema@._model_sql, slow_column text, expression text) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN (m).may_grow THEN format('coalesce(r.%s, %s)', grown_column, expression) ELSE expression END;
+RETURN CASE WHEN (m).may_grow OR (m).is_folded THEN format('coalesce(r.%s, %s)', slow_column, expression)
+            ELSE expression END;

@@ -26,6 +26,7 @@ BEGIN
     m.is_looped := NOT is_single AND (m.k::bigint * m.width > most_spelled_out OR m.width > @extschema@._most_listed());
     m.as_arrays := m.is_looped OR carried_count + m.k + 2 * m.width > 1600;
     m.may_grow := false;
+    m.is_folded := false;
     RETURN m;
 END $$;
 

@@ -131,7 +131,7 @@ BEGIN
                 ELSE source.width::text END)
             || ' IS NULL' END),
         @extschema@._complete_sql(source, terms, fills_sql))
-        || @extschema@._grown_columns(m, @extschema@._row_array_sql(source) || '::double precision[]');
+        || @extschema@._slow_columns(m, @extschema@._row_array_sql(source) || '::double precision[]');
     RETURN ROW(from_sql, passed, terms)::@extschema@._level;
 END $$;
 
@@ -157,8 +157,11 @@ BEGIN
     IF m.scales IS NOT NULL THEN
         level.terms := @extschema@._each('%s / %s', level.terms, m.scales);
     END IF;
-    level := @extschema@._add_level(level, 'z',
-        CASE WHEN m.has_no_tiny THEN level.terms ELSE @extschema@._each(@extschema@._flush_sql('%s'), level.terms) END, m.as_arrays);
+    IF NOT @extschema@._has_one_join(m) THEN
+        level := @extschema@._add_level(level, 'z',
+            CASE WHEN m.has_no_tiny THEN level.terms ELSE @extschema@._each(@extschema@._flush_sql('%s'), level.terms) END,
+            m.as_arrays);
+    END IF;
     p.standardized := level.terms;
     level := @extschema@._multiplied(m, level, false);
     IF with_residuals THEN
@@ -179,5 +182,5 @@ END $$;
 -- The terms as one array, cut to the length that count_sql gives for the row's group.
 CREATE OR REPLACE FUNCTION @extschema@._array_sql(m @extschema@._model_sql, terms text[], count_sql text) RETURNS text
 LANGUAGE sql STABLE
-RETURN format('CASE WHEN r.ok THEN %s END', @extschema@._or_grown_sql(m, 'grown_scores',
+RETURN format('CASE WHEN r.ok THEN %s END', @extschema@._slow_or_sql(m, 'slow_scores',
     format(CASE WHEN (m).is_cut THEN '(%s)[:%s]' ELSE '%s' END, @extschema@._listed_sql(terms), count_sql)));

@@ -22,7 +22,7 @@ CREATE TYPE @extschema@._model_sql AS (
     components  float8[],    -- NULL with a join
     std_devs    text[],      -- of the components
     divisors    text[],      -- which whiten the scores
-    is_folded   boolean,     -- the weights are already divided by the scales and the divisors
+    is_folded   boolean,     -- the weights take care of the scales and the divisors
     is_looped   boolean,     -- too many products to spell out
     as_arrays   boolean,     -- too many values for one select list
     single      @extschema@._fits   -- the one fit, if pgvector multiplies by it in single precision

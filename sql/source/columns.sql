@@ -95,8 +95,8 @@ BEGIN
     IF culprits <> '{}' THEN
         RAISE undefined_column USING
             MESSAGE = format('column %s of %s does not exist (%s)', @extschema@._list(culprits), relation_name, option),
-            HINT = format('Names are exact, with no quotes inside. The columns are %s.',
-                          @extschema@._list(@extschema@._names(columns)));
+            HINT = coalesce(@extschema@._did_you_mean(@extschema@._nearest_names(culprits[1], @extschema@._names(columns))),
+                format('Names are exact, with no quotes inside. The columns are %s.', @extschema@._list(@extschema@._names(columns))));
     END IF;
     culprits := ARRAY(SELECT n FROM unnest(names) AS n GROUP BY n HAVING count(*) > 1);
     IF culprits <> '{}' THEN

@@ -41,7 +41,7 @@ BEGIN
         RAISE datatype_mismatch USING
             MESSAGE = format('column "%s" of %s is %s, not a number', c.name, relation_name, c.type),
             HINT = CASE WHEN c.kind <> 'other' THEN 'An array can be used only as the one feature column.'
-                        ELSE format('Turn it into a number in a view%s, or leave it out.', CASE
+                        ELSE format('Turn it into a number in a view%s.', CASE
                             WHEN c.key_type LIKE 'pg_catalog.text%' THEN format(', as %I::float8', c.name)
                             WHEN c.type ~ '^(date|time|interval)' THEN format(', as extract(epoch FROM %I)', c.name)
                         END) END;

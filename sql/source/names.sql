@@ -28,6 +28,22 @@ BEGIN
     RETURN pg_catalog.to_regclass(name);
 END $$;
 
+-- Of the relations that this role may read, those whose names are nearest, each as the caller would write it.
+CREATE OR REPLACE FUNCTION @extschema@._nearest_relations(parts text[], caller_path text) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH readable AS (
+            SELECT c.oid, c.relname::text COLLATE "default" AS name FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+            WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname NOT IN ('pg_catalog', 'information_schema')
+              AND NOT pg_is_other_temp_schema(n.oid) AND has_schema_privilege(n.oid, 'USAGE')
+              AND has_any_column_privilege(c.oid, 'SELECT'))
+        SELECT CASE WHEN is_on_path THEN quote_ident(name) ELSE @extschema@._qualified(oid) END
+        FROM readable, LATERAL (VALUES (@extschema@._look_up(ARRAY[name], caller_path) = oid)) AS found(is_on_path)
+        WHERE name IN (SELECT unnest(@extschema@._nearest_names(parts[cardinality(parts)], ARRAY(SELECT DISTINCT name FROM readable))))
+        ORDER BY is_on_path IS NOT TRUE, 1 LIMIT 3);
+END $$;
+
 CREATE OR REPLACE FUNCTION @extschema@._find_relation(name text, caller_path text, role text DEFAULT 'source')
 RETURNS oid
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -36,7 +52,8 @@ DECLARE
 BEGIN
     IF relation IS NULL THEN
         RAISE undefined_table USING MESSAGE = format('table or view %L does not exist', name),
-            HINT = 'Names are read as in SQL: capitals need double quotes, and other schemas a prefix.';
+            HINT = coalesce(@extschema@._did_you_mean(@extschema@._nearest_relations(@extschema@._name_parts(name, role), caller_path), ''),
+                'Names are read as in SQL: capitals need double quotes, and other schemas a prefix.');
     END IF;
     IF (SELECT relkind FROM pg_class WHERE oid = relation) NOT IN ('r', 'p', 'v', 'm', 'f') THEN
         RAISE wrong_object_type USING MESSAGE = format('%s is not a table or view', relation::regclass);

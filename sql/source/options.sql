@@ -14,7 +14,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     defaults CONSTANT jsonb := '{"center": true, "scale": false, "whiten": false, "ddof": 1, "group_by": [],
                                  "exclude": [], "method": "auto", "solver": "auto", "memory_mb": 1024,
-                                 "progress": false}';
+                                 "called": "fit", "progress": false}';
     o @extschema@._options;
 BEGIN
     PERFORM @extschema@._check_option(given ->> 'n_components' ~ '^-?[0-9]+$',
@@ -39,4 +39,13 @@ BEGIN
         @extschema@._check_option(o.method IN ('auto', 'aggregates', 'blocks', 'numpy', 'client'),
             'method', o.method, 'auto, aggregates, blocks, numpy or client');
     RETURN o;
+END $$;
+
+-- The advice, or NULL if the function that was called lacks the option that it names.
+CREATE OR REPLACE FUNCTION @extschema@._if_offered(options @extschema@._options, option text, advice text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT advice FROM pg_proc
+            WHERE proname = options.called::name AND pronamespace = @extschema@._schema() AND option = ANY (proargnames[:pronargs])
+            LIMIT 1);
 END $$;

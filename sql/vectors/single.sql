@@ -132,7 +132,7 @@ DECLARE
 BEGIN
     level.from_sql := @extschema@._vector_rows_sql(source, carried) || m.join_sql;
     level.passed := @extschema@._numbered('r.c#', cardinality(carried)) || @extschema@._each('m.%s', m.carried)
-        || 'r.x IS NOT NULL OR m.fills AS ok'::text || @extschema@._grown_columns(m, 'r.x::real[]::double precision[]');
+        || 'r.x IS NOT NULL OR m.fills AS ok'::text || @extschema@._slow_columns(m, 'r.x::real[]::double precision[]');
     level := @extschema@._add_level(level, 'z', ARRAY[format('coalesce(%s.vector_sub(%s, m.center_vector), m.gap_vector)',
         home, @extschema@._checked_vector_sql(source, 'r.x'))], false);
     level := @extschema@._joined_products(level, 'forward',
