@@ -134,4 +134,5 @@ BEGIN
     END IF;
     RETURN @extschema@._fill_rows(link, part, caller_path,
         @extschema@._page_range_sql('t.ctid', lower(pages)::text, upper(pages)::text));
+@include short_errors@
 END $$;

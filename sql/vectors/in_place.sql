@@ -225,6 +225,7 @@ BEGIN
         PERFORM @extschema@._link_column(model, source, output, with_trigger, overwrite);
     END IF;
     RETURN relation;
+@include short_errors@
 END $$;
 
 -- A procedure with a SET clause could not commit, so this one qualifies every name instead.
