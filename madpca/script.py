@@ -15,9 +15,9 @@ _ROOT = _PACKAGE if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent
 VERSION = version("madpca")
 # Raise it when a call that reads or applies a model keeps its signature but changes its meaning.
 READING_INTERFACE = 1
-# An upgrade locks _models, and makes the private functions and types anew. So a call takes this lock before it uses
-# any of them. The table is never read, so this needs no privilege on it.
-AWAIT_UPGRADE = "WHERE false AND EXISTS (SELECT FROM @extschema@._models)"
+# An upgrade locks the ledger, and makes the private functions and types anew. So a call takes this lock before it
+# uses any of them. The table is never read, so this needs no privilege on it.
+AWAIT_UPGRADE = "WHERE false AND EXISTS (SELECT FROM @extschema@._madpca_installation)"
 
 
 @dataclass(frozen=True)

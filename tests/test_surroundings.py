@@ -21,6 +21,7 @@ ROOT = Path(__file__).parent.parent
 POINTS = "CREATE TABLE points AS VALUES (1, 2), (2, 4), (3, 6)"
 MAKE_OLDER = "UPDATE madpca._madpca_installation SET checksum = 'older'"
 BODIES = "SELECT proname, prosrc FROM pg_proc WHERE pronamespace = %s::regnamespace ORDER BY oid"
+BLOCKED = "SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"
 CUBE_SCHEMA = "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'cube'"
 
 
@@ -113,14 +114,37 @@ def test_an_upgrade_waits_for_a_call(empty_dsn, connection):
         with connection.transaction():
             connection.execute("SELECT madpca.moments('points')")
             upgrade = pool.submit(installer.install)
-            blocked = (
-                "SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"
-            )
-            wait_until(lambda: upgrade.done() or connection.execute(blocked).rowcount)
+            wait_until(lambda: upgrade.done() or connection.execute(BLOCKED).rowcount)
             assert not upgrade.done()
             connection.execute("SELECT madpca.fit('m', 'points'); TABLE madpca.variance")
         upgrade.result()
         assert len(installer.models()) == 1
+
+
+@pytest.mark.needs("createdb")
+def test_an_upgrade_gives_way_to_a_transaction_that_locks_in_another_order(empty_dsn, connection):
+    madpca.connect(connection).install()
+    connection.execute(f"{POINTS}; {MAKE_OLDER}")
+    with ThreadPoolExecutor(1) as pool, madpca.connect(empty_dsn) as installer:
+        with connection.transaction():
+            connection.execute("TABLE madpca.variance")
+            upgrade = pool.submit(installer.install)
+            wait_until(lambda: upgrade.done() or connection.execute(BLOCKED).rowcount)
+            connection.execute("SELECT madpca.fit('m', 'points')")
+        upgrade.result()
+
+
+@pytest.mark.needs("createdb")
+def test_an_upgrade_needs_no_lock_on_a_users_view(empty_dsn, connection):
+    db = madpca.connect(connection)
+    db.install()
+    connection.execute(POINTS)
+    db.fit("m", "points").apply("points", "live", as_view=True, diagnostics=True)
+    connection.execute(f"{MAKE_OLDER}; SET lock_timeout = '5s'")
+    with psycopg.connect(empty_dsn) as other:
+        # This locks the view alone, as a query has when it comes to wait for the upgrade.
+        other.execute("COMMENT ON VIEW live IS NULL")
+        db.install()
 
 
 @pytest.mark.needs("createdb")

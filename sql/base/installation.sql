@@ -106,7 +106,7 @@ DECLARE
     names text;
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtextextended('madpca install', 0));
-    LOCK TABLE @extschema@._models IN ACCESS EXCLUSIVE MODE;
+    LOCK TABLE @extschema@._madpca_installation, @extschema@._models IN ACCESS EXCLUSIVE MODE;
     PERFORM @extschema@._leave_user_tables();
     models := ARRAY(SELECT model FROM @extschema@._models ORDER BY model);
     IF models <> '{}' AND force IS NOT TRUE THEN

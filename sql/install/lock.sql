@@ -1,5 +1,6 @@
--- Waits for the calls that are running, and makes new ones wait. It waits long for a lock only while it holds no
--- other, so that it does not deadlock with a call that takes them in another order.
+-- Waits for the calls that are running, and makes new ones wait. The locks come in the order in which queries take
+-- them: users' outputs, the ledger, views, tables. A transaction can still take them in another order, so this waits
+-- without limit only while it holds none, and otherwise lets go and tries again.
 DECLARE
     locks CONSTANT text[] := ARRAY(
         -- LOCK on a view would also lock its sources. This RESET locks the view alone, and changes nothing.
@@ -7,30 +8,33 @@ DECLARE
                                      ELSE 'LOCK TABLE %s' END, c.oid::regclass)
         FROM pg_class c
         WHERE c.relkind IN ('r', 'p', 'v') AND pg_has_role(c.relowner, 'USAGE')
-          AND (c.relnamespace = home AND c.relname = ANY (@relations@) AND ledger IS NOT NULL
+          AND (c.oid = ledger OR c.relnamespace = home AND c.relname = ANY (@relations@) AND ledger IS NOT NULL
                OR is_from_first_release AND c.oid IN (@include outputs@))
-        ORDER BY c.relname <> '_models', c.oid);
+        ORDER BY c.oid NOT IN (@include outputs@), c.oid <> ledger, c.relkind <> 'v', c.relname <> '_models', c.oid);
     caller_timeout CONSTANT text := current_setting('lock_timeout');
-    patience_ms integer := 20;
-    wanted text := locks[1];
-    holds_one boolean;
+    patience_ms integer := 50;
+    first_lock text := locks[1];
+    wanted text;
 BEGIN
-    WHILE wanted IS NOT NULL LOOP
+    WHILE first_lock IS NOT NULL LOOP
         BEGIN
-            holds_one := false;
-            EXECUTE wanted;
-            holds_one := true;
-            PERFORM set_config('lock_timeout', patience_ms::text, true);
+            wanted := NULL;
+            EXECUTE first_lock;
+            PERFORM set_config('lock_timeout', CASE first_lock WHEN locks[1] THEN patience_ms ELSE 1 END::text, true);
             FOREACH wanted IN ARRAY locks LOOP
                 EXECUTE wanted;
             END LOOP;
             PERFORM set_config('lock_timeout', caller_timeout, true);
-            wanted := NULL;
+            EXIT;
         EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
-            IF NOT holds_one THEN
+            IF wanted IS NULL THEN
                 RAISE;
+            ELSIF first_lock = locks[1] THEN
+                first_lock := wanted;
+                patience_ms := least(2 * patience_ms, 60000);
+            ELSE
+                first_lock := locks[1];
             END IF;
-            patience_ms := least(2 * patience_ms, 60000);
         END;
     END LOOP;
 END;

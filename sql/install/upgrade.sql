@@ -8,7 +8,7 @@ DECLARE
     installed record;
     current_objects text[];
     object text;
-    has_dropped boolean;
+    outdated record;
 BEGIN
     IF is_fresh THEN
         EXECUTE format('CREATE TABLE %I._madpca_installation (
@@ -30,23 +30,15 @@ BEGIN
         EXECUTE replace(migration_scripts[i], '@extschema@', quoted);
     END LOOP;
 
-    -- Private functions are made anew, since their arguments may have changed. Nothing cascades: one that a view,
-    -- a constraint or a trigger needs is replaced in place. The ledger's text is only compared, and never run.
+    -- Private functions are made anew, since their arguments may have changed. One that a view, a constraint or a
+    -- trigger needs is replaced in place; even a failed DROP would lock that view. The ledger's text is never run.
     LOOP
-        has_dropped := false;
-        FOR object IN
-            SELECT oid::regprocedure FROM pg_proc
-            WHERE pronamespace = home AND starts_with(proname, '_')
-              AND 'ROUTINE ' || oid::regprocedure = ANY (installed.objects) ORDER BY oid DESC
-        LOOP
-            BEGIN
-                EXECUTE 'DROP ROUTINE ' || object;
-                has_dropped := true;
-            EXCEPTION WHEN dependent_objects_still_exist THEN
-                NULL;
-            END;
-        END LOOP;
-        EXIT WHEN NOT has_dropped;
+        SELECT string_agg(oid::regprocedure::text, ', ') INTO object FROM pg_proc p
+        WHERE pronamespace = home AND starts_with(proname, '_')
+          AND 'ROUTINE ' || oid::regprocedure = ANY (installed.objects)
+          AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = p.tableoid AND refobjid = p.oid);
+        EXIT WHEN object IS NULL;
+        EXECUTE 'DROP ROUTINE ' || object;
     END LOOP;
     -- So are the types, which hold no data.
     EXECUTE coalesce((
@@ -73,20 +65,20 @@ BEGIN
         )$sql$, target) INTO current_objects;
 
     -- What the last version had and this one lacks. A private function stays listed while a user's object needs it.
-    FOR object IN
-        SELECT name FROM (
-            SELECT 'ROUTINE ' || oid::regprocedure, oid FROM pg_proc WHERE pronamespace = home
-            UNION ALL SELECT 'VIEW ' || oid::regclass, oid FROM pg_class WHERE relnamespace = home
-        ) AS o(name, oid) WHERE name = ANY (installed.objects) AND name <> ALL (current_objects) ORDER BY oid DESC
+    FOR outdated IN
+        SELECT * FROM (
+            SELECT 'ROUTINE ' || oid::regprocedure, tableoid, oid, proname ~ '^_' FROM pg_proc WHERE pronamespace = home
+            UNION ALL SELECT 'VIEW ' || oid::regclass, tableoid, oid, false FROM pg_class WHERE relnamespace = home
+        ) AS o(name, catalog, oid, is_private)
+        WHERE name = ANY (installed.objects) AND name <> ALL (current_objects) ORDER BY oid DESC
     LOOP
-        BEGIN
-            EXECUTE 'DROP ' || object;
-        EXCEPTION WHEN dependent_objects_still_exist THEN
-            IF NOT starts_with(object, format('ROUTINE %I._', target)) THEN
-                RAISE;
-            END IF;
-            current_objects := current_objects || object;
-        END;
+        IF outdated.is_private
+            AND EXISTS (SELECT FROM pg_depend WHERE refclassid = outdated.catalog AND refobjid = outdated.oid)
+        THEN
+            current_objects := current_objects || outdated.name;
+        ELSE
+            EXECUTE 'DROP ' || outdated.name;
+        END IF;
     END LOOP;
     EXECUTE format('UPDATE %I._madpca_installation SET objects = $1', target) USING current_objects;
     EXECUTE format('SELECT %I._recall_types()', target);
