@@ -159,7 +159,8 @@ class Model(Fitted):
     ) -> int:
         """Fill a column of `source` with its scores, and return the rows written. Call it again to resume.
 
-        On madpca's own connection each batch is committed. `trigger` keeps the column current.
+        On madpca's own connection each batch is committed. A new or changed row gets its scores at once with
+        `trigger`, and is otherwise NULL until the next call.
         """
         return in_place.apply_in_place(
             self.database, self._stored_name, source, column_name, layout, trigger, overwrite, batch_rows

@@ -239,3 +239,13 @@ def test_overwrite_takes_a_column_that_no_model_reads(lab):
     lab.db.fit("other columns", "v", features=["x1", "x2"])
     assert fill(lab, overwrite=True) == 40
     assert empty_rows(lab) == []
+
+
+@pytest.mark.needs("superuser")
+def test_a_role_that_only_reads_models_can_fill_its_table(lab):
+    with new_role(lab.dsn) as (role, _):
+        lab.run(f"GRANT USAGE ON SCHEMA {lab.schema} TO {role}; ALTER TABLE t OWNER TO {role}")
+        lab.run(f"SELECT madpca.grant_access('{role}'); SET ROLE {role}")
+        assert fill(lab, trigger=True) == 40
+        lab.run("UPDATE t SET x1 = 0; RESET ROLE")
+        assert empty_rows(lab) == []

@@ -9,7 +9,7 @@ import pytest
 import released
 from processes import wait_until
 from psycopg import sql
-from support import scratch_database
+from support import new_role, scratch_database
 
 import madpca
 from madpca.server import temporary_server
@@ -178,3 +178,15 @@ def test_the_upgrade_guards_the_columns_of_the_first_release(empty_dsn):
         [left] = db.upgrade_outputs()
         assert left["output"].endswith("no_input")
         assert 'column "a"' in left["problem"]
+
+
+@pytest.mark.needs("superuser")
+def test_the_upgrade_guards_the_column_of_a_role_that_only_reads_models(empty_dsn):
+    with psycopg.connect(empty_dsn, autocommit=True) as admin, new_role(empty_dsn) as (role, _):
+        released.restore(admin)
+        admin.execute(f"{TABLE.format('t')}; {ROWS.format('t')}; ALTER TABLE t OWNER TO {role}")
+        admin.execute(f"SELECT madpca.fit('m', 't'); SELECT madpca.grant_access('{role}')")
+        admin.execute("CALL madpca.apply_in_place('m', 't', 's')")
+        madpca.connect(admin).install(extensions=False)
+        admin.execute("UPDATE t SET a = 0 WHERE id = 1")
+        assert empty_rows(admin, "t") == [1]

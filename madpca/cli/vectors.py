@@ -26,8 +26,8 @@ def apply_in_place(
         source: A table with the model's columns.
         column_name: The column to fill. It is added if it is not there.
         layout: The type of a new column. Default: vector for pgvector input, else array.
-        trigger: Keep the column current for new and changed rows.
-        overwrite: Empty the column first, whatever it holds.
+        trigger: Compute the scores of new and changed rows at once. Otherwise they are NULL until the next run.
+        overwrite: Empty the column first. It is refused for a column that a model reads.
         batch_rows: About how many rows each transaction writes.
     """
     from madpca import in_place
@@ -50,7 +50,7 @@ def filled_columns(*, connection: Connection = DEFAULT_CONNECTION) -> None:
 
 
 def release_column(source: str, column_name: str, /, *, connection: Connection = DEFAULT_CONNECTION) -> None:
-    """Cut a filled column loose from its model, and drop its trigger. The values stay.
+    """Cut a filled column loose from its model, and drop its triggers. The values stay.
 
     Args:
         source: The table.

@@ -25,6 +25,7 @@ DECLARE
         @extschema@._commas(@extschema@._each('t.%I', link.inputs)), link.relation, rows_clause);
     has_rows boolean;
     stored record;
+    columns @extschema@._column[];
     source @extschema@._source;
     m @extschema@._model_sql;
     p @extschema@._projection;
@@ -34,7 +35,8 @@ BEGIN
         RETURN 0;
     END IF;
     stored := @extschema@._read_model(link.model);
-    source := @extschema@._linked_source(stored.model, link, caller_path);
+    columns := @extschema@._columns(link.relation);
+    source := @extschema@._linked_source(stored.model, link, columns);
     source.from_sql := rows_sql;
     m := @extschema@._model_sql_for(stored.model, stored.fits, 'pg_catalog.unnest($1)', source, NULL, 1);
     p := @extschema@._project_sql(stored.model, m, source, '{t.ctid}', false);
@@ -44,13 +46,12 @@ BEGIN
         WHERE t.ctid = s.c1 AND CASE WHEN t.%4$I IS NULL THEN s.scores IS NOT NULL
                                      ELSE NOT @extschema@._scores_agree(%5$s, s.scores, %6$L) END$sql$,
         (@extschema@._score_columns(stored.model, m, p.scores, 'array'))[1], p.from_sql, link.relation,
-        link.column_name,
-        (SELECT value_sql FROM unnest(@extschema@._columns(link.relation)) WHERE name = link.column_name),
+        link.column_name, (SELECT value_sql FROM unnest(columns) WHERE name = link.column_name),
         source.features[1].kind), stored.fits);
 END $$;
 
--- Fills the rows of one table that meet the condition and lack scores. It waits for no row: it holds the locks of
--- others, so an application could deadlock with it. A table that has left the family, or has no triggers, is left alone.
+-- Fills the rows of one table that meet the condition and lack scores. It waits for no row, since an application
+-- could deadlock with the locks that it holds on others. A table without the root's triggers is left alone.
 CREATE OR REPLACE FUNCTION @extschema@._fill_rows(
     root @extschema@._link, part oid, caller_path text, condition text) RETURNS bigint
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$

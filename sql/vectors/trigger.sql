@@ -1,20 +1,24 @@
 -- What the triggers of a filled column do, so that it is right or NULL in every row. No name is written into them:
 -- the column comes from the link, and the inputs from an UPDATE OF list, so any of them can be renamed.
 
--- The link's table as a source. Its groups have the names that the model knows them by.
+-- The link's inputs, among the columns of its table, as a source. The groups have the model's names for them.
 CREATE OR REPLACE FUNCTION @extschema@._linked_source(
-    model @extschema@._models, link @extschema@._link, caller_path text) RETURNS @extschema@._source
+    model @extschema@._models, link @extschema@._link, columns @extschema@._column[]) RETURNS @extschema@._source
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     width CONSTANT integer := cardinality(model.columns);
     key_names CONSTANT text[] := (@extschema@._input_names(model))[width + 1:];
-    options @extschema@._options;
+    inputs CONSTANT @extschema@._column[] := ARRAY(
+        SELECT c FROM unnest(link.inputs) WITH ORDINALITY AS input(name, position)
+        JOIN unnest(columns) AS c USING (name) ORDER BY input.position);
     source @extschema@._source;
     key @extschema@._column;
 BEGIN
-    options.features := link.inputs[:width];
-    options.group_by := link.inputs[width + 1:];
-    source := @extschema@._describe(link.relation, caller_path, options);
+    source.relation := link.relation;
+    source.name := link.relation::text;
+    source.features := inputs[:width];
+    source.groups := inputs[width + 1:];
+    source.is_array := model.is_array;
     FOR i IN 1 .. cardinality(key_names) LOOP
         key := source.groups[i];
         key.name := key_names[i];
@@ -70,14 +74,15 @@ BEGIN
 END $$;
 
 -- The model, and a query of two values for the row $1 under that model $2: the right scores as text, and whether
--- those in the row agree with them.
+-- scores that the writer supplied agree with them.
 CREATE OR REPLACE FUNCTION @extschema@._refresh_of(
-    table_oid oid, column_name text, digest text, OUT model text, OUT query text)
+    table_oid oid, column_name text, digest text, is_supplied boolean, OUT model text, OUT query text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     link @extschema@._link := @extschema@._link_of(table_oid, column_name);
     stored_digest CONSTANT text := @extschema@._stored_digest(link.model);
     source @extschema@._source;
+    columns @extschema@._column[];
     output @extschema@._column;
 BEGIN
     model := link.model;
@@ -91,13 +96,15 @@ BEGIN
         query := 'SELECT NULL::text, false';
         RETURN;
     END IF;
-    source := @extschema@._linked_source(@extschema@._find_model(model), link, current_setting('search_path'));
+    columns := @extschema@._columns(table_oid);
+    source := @extschema@._linked_source(@extschema@._find_model(model), link, columns);
     source.from_sql := @extschema@._new_inputs_sql(link);
-    SELECT * INTO output FROM unnest(@extschema@._columns(table_oid)) WHERE name = column_name;
-    query := format(
-        'SELECT t.%1$I::text, @extschema@._scores_agree((SELECT %2$s FROM (SELECT ($1).%1$I) t), %2$s, %3$L)
-         FROM (SELECT (%4$s)::%5$s AS %1$I OFFSET 0) t',
-        column_name, output.value_sql, source.features[1].kind, @extschema@._row_scores_sql(source), output.type);
+    SELECT * INTO output FROM unnest(columns) WHERE name = column_name;
+    query := format(CASE WHEN is_supplied
+        THEN 'SELECT t.%3$I::text, @extschema@._scores_agree((SELECT %4$s FROM (SELECT ($1).%3$I) t), %4$s, %5$L)
+              FROM (SELECT (%1$s)::%2$s AS %3$I OFFSET 0) t'
+        ELSE 'SELECT (%s)::%s::text, false' END,
+        @extschema@._row_scores_sql(source), output.type, column_name, output.value_sql, source.features[1].kind);
 END $$;
 
 -- The arguments are the link's id; the mode, compute or clear; the model's digest; and the cause, which guards.sql
@@ -136,7 +143,7 @@ BEGIN
     IF computes OR is_supplied THEN
         BEGIN
             PERFORM @await_upgrade@;
-            refresh := @extschema@._refresh_of(TG_RELID, column_name, TG_ARGV[2]);
+            refresh := @extschema@._refresh_of(TG_RELID, column_name, TG_ARGV[2], is_supplied);
             EXECUTE refresh.query INTO scores, agree USING NEW, refresh.model;
         EXCEPTION WHEN insufficient_privilege OR data_exception THEN
             IF computes THEN
