@@ -10,7 +10,6 @@ CREATE TABLE @extschema@._unmarked_outputs (
     table_oid   oid PRIMARY KEY,
     models_oid  oid NOT NULL,     -- of _models at that time. Once it differs, table_oid is out of date too.
     name        text NOT NULL,
-    columns     text[] NOT NULL,
     made_by     text NOT NULL     -- apply or inverse
 );
 
@@ -31,7 +30,7 @@ models AS (
             AND format('%s.%I', c.relnamespace::regnamespace, c.relname) = source) AS has_lost_its_source
     FROM @extschema@._models)
 INSERT INTO @extschema@._unmarked_outputs
-SELECT t.oid, (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::@extschema@._models)), t.name, t.columns,
+SELECT t.oid, (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::@extschema@._models)), t.name,
     CASE WHEN t.has_scores THEN 'apply' ELSE 'inverse' END
 FROM tables t
 WHERE (t.has_scores AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = t.oid AND attname = 'pc1')

@@ -101,3 +101,10 @@ def test_project_reads_a_key_as_the_models_type(lab, type_, keys, spelling, abse
     assert lab.value(query, json.dumps({"g": absent})) is None
     explained = "SELECT count(*) FROM madpca.explain_outlier('m', '{1, 2}'::float8[], $1::jsonb)"
     assert lab.value(explained, json.dumps({"g": spelling})) == 2
+
+
+def test_array_bounds_are_no_part_of_a_key(lab):
+    x = oracle.correlated(8, 2)
+    lab.table("t", x, g=("int[]", ["{1, 2}", "[0:1]={1, 2}"] * 4))
+    lab.db.fit("m", "t", group_by="g").apply("t", "out")
+    assert_allclose(lab.matrix("SELECT pc1, pc2 FROM out ORDER BY id"), oracle.pca(x).scores)

@@ -177,3 +177,34 @@ def test_inverse_gives_columns_of_the_sources_type(lab, type_, width):
     model.inverse("scores", "back")
     assert lab.value("SELECT pg_typeof(x0)::text FROM back") == type_
     assert_allclose(lab.matrix("SELECT * FROM back ORDER BY id")[:, 1:], x, atol=1e-5)
+
+
+@pytest.mark.needs("superuser")
+@pytest.mark.parametrize(
+    "closing", ["ALTER TABLE out ENABLE ROW LEVEL SECURITY", "REVOKE ALL ON out FROM {}"]
+)
+def test_an_output_with_other_columns_stays_closed(lab, model, web, closing):
+    model.apply("t", "out")
+    lab.run(closing.format(web))
+    for options in ({"diagnostics": True}, {"diagnostics": True}, {"as_view": True}, {}):
+        model.apply("t", "out", replace=True, **options)
+        assert not can_read(lab, web)
+
+
+def test_replace_loses_no_added_column(lab, model):
+    model.apply("t", "out")
+    lab.run("ALTER TABLE out ADD note text")
+    with pytest.raises(ERRORS, match='would lose the added column "note"'):
+        model.apply("t", "out", replace=True)
+
+
+def test_inverse_refuses_the_scores_of_other_numbers(lab, model):
+    model.apply("t", "scores")
+    lab.run(
+        "SELECT madpca.refit('m', 'whole', n_components => 3); SELECT madpca.refit('m', 'scaled', scale => true)"
+    )
+    assert lab.db.model("whole").inverse("scores", "back") == 20
+    with pytest.raises(ERRORS, match='holds scores of model "m", not of "scaled"'):
+        lab.db.model("scaled").inverse("scores", "back", replace=True)
+    with pytest.raises(ERRORS, match="as it was before it changed"):
+        model.update("few").inverse("scores", "back", replace=True)

@@ -25,7 +25,7 @@ def upgrade(connection):
 def test_its_outputs_can_be_replaced_and_no_other_table(connection):
     connection.execute("""
         SELECT madpca.inverse('arrays', 'arrays_scores', 'back', keep => '{id}');
-        CREATE INDEX mine ON plain_scores (id); CREATE TABLE notes (id int, note text)""")
+        CREATE INDEX mine ON plain_scores (id); CREATE TABLE notes (student text, scores float8[])""")
     db = upgrade(connection)
     plain, arrays = db.model("plain"), db.model("arrays")
     connection.execute("ALTER TABLE rows RENAME TO training; ALTER TABLE back RENAME TO moved")

@@ -145,6 +145,7 @@ def test_a_readers_view_never_stops_a_change(lab, other):
         connection.execute(scores)
     lab.run(f"SELECT madpca.revoke_access('{role}')")
     lab.db.model("m").update("more")
+    lab.db.drop("m")
 
 
 def test_the_owners_view_takes_other_features(lab):
@@ -166,3 +167,23 @@ def test_a_view_of_columns_keeps_its_digits_and_follows_a_model_that_fills_gaps(
     found = lab.matrix("SELECT pc1, pc2, pc3, pc4 FROM live ORDER BY id")
     assert_allclose(found[:70], oracle.pca(x, center=center).scores, atol=1e-10)
     assert_allclose(found[70:], model.transform(odd), atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("^(.*);$", r"SELECT * FROM (\1) AS v WHERE id::text < '2'"),
+        (";$", " AND c1 < 9"),
+        (r"\S*c1 AS id", "0 AS id"),
+    ],
+)
+def test_a_view_that_was_edited_is_never_written_again(lab, old, new):
+    lab.table("t", NARROW)
+    model = lab.db.fit("m", "t", n_components=1)
+    model.apply("t", "live", as_view=True)
+    edited = re.sub(old, new, lab.value("SELECT pg_get_viewdef('live')"), count=1, flags=re.DOTALL)
+    lab.connection.execute(f"CREATE OR REPLACE VIEW live AS {edited}")
+    with pytest.raises(ERRORS, match="could not follow: its definition was edited"):
+        model.refit("m", n_components=2, replace=True)
+    with pytest.raises(ERRORS, match="not a table or view that apply or inverse made"):
+        model.apply("t", "live", as_view=True, replace=True)

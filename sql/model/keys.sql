@@ -186,10 +186,11 @@ DECLARE
     spelt jsonb;
     has_one_spelling boolean := true;
 BEGIN
-    PERFORM @extschema@._check_option(
-        CASE WHEN jsonb_typeof(key) = 'object' THEN key ?& group_by AND key - group_by = '{}' ELSE false END,
-        'group_key', key, CASE WHEN group_by = '{}' THEN '{} for a model without groups'
-                               ELSE format('an object with the keys %s', to_jsonb(group_by)) END);
+    IF NOT (CASE WHEN jsonb_typeof(key) = 'object' THEN key ?& group_by AND key - group_by = '{}' ELSE false END) THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('group_key must be %s, not %s',
+            CASE WHEN group_by = '{}' THEN '{} for a model without groups'
+                 ELSE format('an object with the keys %s', to_jsonb(group_by)) END, coalesce(key::text, 'NULL'));
+    END IF;
     source.groups := '{}';
     FOREACH c.name IN ARRAY group_by LOOP
         wanted := @extschema@._recorded_type(model.key_types -> c.name);

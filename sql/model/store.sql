@@ -110,7 +110,8 @@ BEGIN
     PERFORM @extschema@._lock_model(model);
     PERFORM @extschema@._find_model(model);
     PERFORM @extschema@._check_feeds_no_column(model, 'drop');
-    SELECT string_agg(v.view::text, ', ') INTO views FROM @extschema@._views() AS v WHERE v.recipe ->> 'model' = model;
+    SELECT string_agg(v.view::text, ', ') INTO views FROM @extschema@._views() AS v
+    WHERE v.recipe ->> 'model' = model AND @extschema@._has_a_say(v.owner, v.has_constants);
     IF views IS NOT NULL THEN
         RAISE dependent_objects_still_exist USING HINT = 'Drop the view first.',
             MESSAGE = format('cannot drop model "%s", because view %s uses it', model, views);

@@ -122,13 +122,13 @@ BEGIN
     IF as_view THEN
         PERFORM @extschema@._lock_model(name);
         PERFORM @extschema@._write_view_output(name,
-            @extschema@._claim_model_output(name, output, caller_path, relation, replace, 'apply'), relation, caller_path, given);
+            @extschema@._claim_model_output(name, output, caller_path, relation, replace), relation, caller_path, given);
         RETURN NULL;
     END IF;
     stored := @extschema@._read_model(name);
     built := @extschema@._scores_query(stored.model, stored.fits, 'pg_catalog.unnest($1)', relation, caller_path,
         given);
-    RETURN @extschema@._write_output(name, @extschema@._claim_model_output(name, output, caller_path, relation, replace, 'apply'),
+    RETURN @extschema@._write_output(name, @extschema@._claim_model_output(name, output, caller_path, relation, replace),
         built.query, caller_path, stored.fits,
         CASE built.settled ->> 'layout' WHEN 'columns' THEN 'pc1' ELSE 'scores' END, relation);
 @include short_errors@

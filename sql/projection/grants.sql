@@ -38,11 +38,25 @@ BEGIN
     RETURN coalesce(kept, '{}');
 END $$;
 
--- For an output that was just made, so that all its grants are default ones.
-CREATE OR REPLACE FUNCTION @extschema@._limit_new_grants(output regclass, source oid) RETURNS name[]
+-- For an output that was just made, so that all its grants are default ones. It is withheld from the same roles as
+-- the one that it replaces.
+CREATE OR REPLACE FUNCTION @extschema@._limit_new_grants(output regclass, source oid, withheld name[] DEFAULT '{}')
+RETURNS name[]
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    IF withheld <> '{}' THEN
+        EXECUTE format('REVOKE ALL ON %s FROM %s', output, @extschema@._commas(@extschema@._each('%I', withheld)));
+    END IF;
     RETURN @extschema@._limit_grants(output, source, ARRAY(SELECT @extschema@._grantees(output)));
+END $$;
+
+-- Whether a grant on the relation shows less than all its rows.
+CREATE OR REPLACE FUNCTION @extschema@._guards_its_rows(relation pg_class) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN relation.relrowsecurity OR EXISTS (
+        SELECT FROM pg_options_to_table(relation.reloptions)
+        WHERE CASE WHEN option_name = 'security_invoker' THEN option_value::boolean END);
 END $$;
 
 -- For an output that gets new rows. inherited are the roles that have it by default privileges; for an output of
@@ -54,11 +68,5 @@ DECLARE
     roles CONSTANT name[] := CASE WHEN inherited IS NULL THEN @extschema@._default_grantees(old.relowner, old.relnamespace)
                                   ELSE ARRAY(SELECT jsonb_array_elements_text(inherited)::name) END;
 BEGIN
-    IF old.relrowsecurity OR EXISTS (
-        SELECT FROM pg_options_to_table(old.reloptions)
-        WHERE CASE WHEN option_name = 'security_invoker' THEN option_value::boolean END)
-    THEN
-        RETURN roles;
-    END IF;
-    RETURN @extschema@._limit_grants(output, source, roles);
+    RETURN CASE WHEN @extschema@._guards_its_rows(old) THEN roles ELSE @extschema@._limit_grants(output, source, roles) END;
 END $$;

@@ -58,7 +58,14 @@ DECLARE
         model, stored.fits, 'pg_catalog.unnest($1)', source, source.width, cardinality(kept));
     level @extschema@._level;
     outputs text[];
+    mark CONSTANT jsonb := @extschema@._mark_of(source.relation);
 BEGIN
+    IF mark ->> 'basis' <> @extschema@._basis_of(name, stored.fits) THEN
+        RAISE invalid_parameter_value USING HINT = 'Apply the model again. To invert these scores anyway, use a view of them.',
+            MESSAGE = format('%s holds scores of %s', source.name, CASE WHEN mark ->> 'model' = name
+                THEN format('model "%s" as it was before it changed', name)
+                ELSE format('model "%s", not of "%s"', mark ->> 'model', name) END);
+    END IF;
     IF m.join_sql <> '' THEN
         m.carried := m.carried || '{mean, scale}'::text[];
     END IF;
@@ -78,7 +85,7 @@ BEGIN
         ELSE @extschema@._each('CASE WHEN r.ok THEN %s END AS %I',
             @extschema@._in_own_types(model, outputs, cardinality(kept)), model.columns) END;
     RETURN @extschema@._write_output(name,
-        @extschema@._claim_model_output(name, output, caller_path, source.relation, replace, 'inverse'),
+        @extschema@._claim_model_output(name, output, caller_path, source.relation, replace, model.columns),
         format('SELECT %s FROM %s', @extschema@._commas(@extschema@._each('r.c%4$s AS %1$I', kept) || outputs),
             level.from_sql),
         caller_path, stored.fits, model.columns[1], source.relation);

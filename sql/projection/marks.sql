@@ -37,25 +37,44 @@ BEGIN
           AND NOT EXISTS (SELECT FROM pg_publication_tables p WHERE p.schemaname = n.nspname AND p.tablename = c.relname));
 END $$;
 
+-- A hash of the space that a model's scores lie in. Neither rounding nor the number of components changes it.
+CREATE OR REPLACE FUNCTION @extschema@._basis_of(name text, fits @extschema@._fits[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    options CONSTANT jsonb := (@extschema@._find_model(name)).options;
+BEGIN
+    RETURN encode(sha256(convert_to(jsonb_build_array(options -> 'center', options -> 'scale', options -> 'whiten', ARRAY(
+        SELECT (f.group_key, to_char(f.eigenvalues[1], '9.999EEEE'), ARRAY(
+            SELECT round((mean / nullif(std_dev, 0))::numeric, 2) FROM unnest(f.mean[:8], f.std_dev[:8]) AS u(mean, std_dev)))
+        FROM unnest(fits) AS f))::text, 'UTF8')), 'hex');
+END $$;
+
 -- inherited are the roles that have the table by default privileges.
-CREATE OR REPLACE FUNCTION @extschema@._mark(relation regclass, name text, inherited name[], is_new boolean) RETURNS void
+CREATE OR REPLACE FUNCTION @extschema@._mark(
+    relation regclass, name text, basis text, inherited name[], is_untouched boolean) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF @extschema@._mark_of(relation) IS NULL THEN
         EXECUTE format('ALTER TABLE %s ADD CONSTRAINT made_by_madpca CHECK (true) NOT VALID', relation);
     END IF;
     EXECUTE format('COMMENT ON CONSTRAINT made_by_madpca ON %s IS %L', relation, 'madpca: ' || jsonb_build_object(
-        'model', name, 'inherited', inherited, 'settings', CASE WHEN is_new THEN @extschema@._settings_of(relation) END)::text);
+        'model', name, 'basis', basis, 'inherited', inherited,
+        'column_count', (SELECT relnatts FROM pg_class WHERE oid = relation),
+        'settings', CASE WHEN is_untouched THEN @extschema@._settings_of(relation) END)::text);
 END $$;
 
--- Whether the upgrade took the table for an output of this function. A restore changes oids, and then names count.
-CREATE OR REPLACE FUNCTION @extschema@._is_unmarked_output(relation oid, function_name text) RETURNS boolean
+-- Whether the upgrade took the table for an output, and its columns could come from this source and the restored ones.
+-- A restore changes oids, and then names count.
+CREATE OR REPLACE FUNCTION @extschema@._is_unmarked_output(relation oid, source oid, restored text[]) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN EXISTS (
         SELECT FROM @extschema@._unmarked_outputs o
-        WHERE (o.made_by = 'apply' OR function_name = 'inverse')
+        WHERE (o.made_by = 'apply' OR restored <> '{}')
           AND CASE WHEN o.models_oid = @extschema@._models_table() THEN o.table_oid = relation
-                   ELSE o.name = @extschema@._qualified(relation) END
-          AND o.columns <@ @extschema@._names(@extschema@._columns(relation)));
+                   ELSE o.name = @extschema@._qualified(relation) END)
+        AND NOT EXISTS (
+            SELECT FROM unnest(@extschema@._columns(relation))
+            WHERE name <> ALL (@extschema@._names(@extschema@._columns(source)) || restored)
+              AND name !~ '^(pc[0-9]+|scores|reconstruction_error|t2|is_outlier)$');
 END $$;

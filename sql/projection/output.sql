@@ -1,8 +1,10 @@
 -- Writing the table or view of apply and inverse. replace takes only what one of them made.
 
--- The quoted, qualified name of an output that is new, or that may be replaced.
+-- The quoted, qualified name of an output that is new, or that may be replaced. inverse gives the columns that
+-- it restores.
 CREATE OR REPLACE FUNCTION @extschema@._claim_model_output(
-    name text, output text, caller_path text, source oid, replace boolean, function_name text) RETURNS text
+    name text, output text, caller_path text, source oid, replace boolean, restored text[] DEFAULT '{}')
+RETURNS text
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target CONSTANT text := @extschema@._claim_output(output, caller_path, source, coalesce(replace, false));
@@ -18,8 +20,8 @@ BEGIN
             MESSAGE = format('cannot replace %s, because other objects depend on it', target),
             DETAIL = format('The source, %s, reads it.', source::regclass);
     ELSIF NOT (CASE old.relkind
-        WHEN 'v' THEN EXISTS (SELECT FROM @extschema@._views(old.oid))
-        WHEN 'r' THEN @extschema@._mark_of(old.oid) IS NOT NULL OR @extschema@._is_unmarked_output(old.oid, function_name)
+        WHEN 'v' THEN EXISTS (SELECT FROM @extschema@._views(old.oid) WHERE NOT is_edited)
+        WHEN 'r' THEN @extschema@._mark_of(old.oid) IS NOT NULL OR @extschema@._is_unmarked_output(old.oid, source, restored)
         ELSE false END)
     THEN
         RAISE wrong_object_type USING HINT = 'Drop it yourself, or choose another name.',
@@ -31,22 +33,33 @@ BEGIN
     RETURN target;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._drop_output(target text) RETURNS void
+-- Drops the output, if there is one, and returns the roles from which its owner had withheld it.
+CREATE OR REPLACE FUNCTION @extschema@._drop_output(target text) RETURNS name[]
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     old CONSTANT pg_class := (SELECT c FROM pg_class c WHERE oid = to_regclass(target));
     has_settings CONSTANT boolean := CASE old.relkind WHEN 'v' THEN old.reloptions IS NOT NULL
         OR EXISTS (SELECT FROM @extschema@._grantees(old.oid)) ELSE NOT @extschema@._is_untouched(old.oid) END;
+    added CONSTANT text[] := ARRAY(
+        SELECT attname FROM pg_attribute WHERE attrelid = old.oid AND NOT attisdropped
+            AND attnum > (@extschema@._mark_of(old.oid) -> 'column_count')::integer);
+    withheld CONSTANT name[] := ARRAY(
+        SELECT role FROM unnest(@extschema@._default_grantees(old.relowner, old.relnamespace)) AS role
+        WHERE @extschema@._guards_its_rows(old) OR role NOT IN (SELECT @extschema@._grantees(old.oid, 'SELECT')));
     dependents text;
 BEGIN
     IF old.oid IS NULL THEN
-        RETURN;
+        RETURN '{}';
+    ELSIF added <> '{}' THEN
+        RAISE wrong_object_type USING HINT = 'Drop the column or the table yourself, or choose another name.',
+            MESSAGE = format('cannot replace %s: that would lose the added column %s', target, @extschema@._list(added));
     END IF;
     EXECUTE format('DROP %s %s', CASE old.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, target);
     IF has_settings THEN
-        RAISE NOTICE '% changes its columns or its kind, so it is made anew, without its grants and other settings',
+        RAISE NOTICE '% changes its columns or its kind, so it is made anew, without its grants, indexes or policies',
             target;
     END IF;
+    RETURN CASE WHEN has_settings OR old.relkind = 'v' THEN withheld ELSE '{}' END;
 EXCEPTION WHEN dependent_objects_still_exist THEN
     GET STACKED DIAGNOSTICS dependents = PG_EXCEPTION_DETAIL;
     RAISE dependent_objects_still_exist USING DETAIL = dependents, HINT = 'Drop them first, or choose another name.',
@@ -113,6 +126,7 @@ DECLARE
     apart CONSTANT text := format('%I.%I', (parse_ident(target))[1], 'madpca_' || gen_random_uuid());
     is_refilled boolean := false;
     inherited name[];
+    withheld name[];
     written bigint;
 BEGIN
     IF @extschema@._is_untouched(old) THEN  -- so that it stays so
@@ -129,11 +143,12 @@ BEGIN
         EXECUTE format('DROP TABLE %s', apart);
         inherited := @extschema@._limit_old_grants(old, source, @extschema@._mark_of(old) -> 'inherited');
     ELSE
-        PERFORM @extschema@._drop_output(target);
+        withheld := @extschema@._drop_output(target);
         written := @extschema@._write_table(target, query, caller_path, fits, marker, source);
-        inherited := @extschema@._limit_new_grants(target::regclass, source);
+        inherited := @extschema@._limit_new_grants(target::regclass, source, withheld);
     END IF;
-    PERFORM @extschema@._mark(target::regclass, name, inherited, NOT is_refilled);
+    PERFORM @extschema@._mark(target::regclass, name, @extschema@._basis_of(name, fits), inherited,
+        NOT is_refilled AND withheld = '{}');
     RETURN written;
 END $$;
 
@@ -144,6 +159,7 @@ LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     old record;
     inherited name[];
+    withheld name[];
 BEGIN
     SELECT * INTO old FROM @extschema@._views(coalesce(to_regclass(target), 0));
     IF FOUND THEN
@@ -155,10 +171,11 @@ BEGIN
             NULL;
         END;
     END IF;
-    PERFORM @extschema@._drop_output(target);
+    withheld := @extschema@._drop_output(target);
     inherited := ARRAY(
         SELECT role FROM pg_roles r, pg_namespace n, unnest(@extschema@._default_grantees(r.oid, n.oid)) AS role
-        WHERE r.rolname = current_user AND n.nspname = (parse_ident(target))[1] AND @extschema@._sees_all_of(role, source));
+        WHERE r.rolname = current_user AND n.nspname = (parse_ident(target))[1] AND role <> ALL (withheld)
+          AND @extschema@._sees_all_of(role, source));
     PERFORM @extschema@._write_view(name, target, source, caller_path, given || jsonb_build_object('inherited', inherited));
-    PERFORM @extschema@._limit_new_grants(target::regclass, source);
+    PERFORM @extschema@._limit_new_grants(target::regclass, source, withheld);
 END $$;

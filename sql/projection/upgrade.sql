@@ -4,11 +4,11 @@ CREATE OR REPLACE FUNCTION @extschema@._convert_view(view regclass) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     v record;
+    exposed text;
     -- Such a view reads the model with the rights of whoever queries it, and so far it needed none.
     left_out CONSTANT text := (
-        SELECT string_agg(role, ', ') FROM pg_class c, pg_options_to_table(c.reloptions) AS o,
-            @extschema@._grantees(c.oid, 'SELECT') AS role
-        WHERE c.oid = view AND CASE WHEN o.option_name = 'security_invoker' THEN o.option_value::boolean END
+        SELECT string_agg(role, ', ') FROM pg_class c, @extschema@._grantees(c.oid, 'SELECT') AS role
+        WHERE c.oid = view AND @extschema@._guards_its_rows(c)
           AND NOT has_table_privilege(role, @extschema@._models_table(), 'SELECT'));
 BEGIN
     IF left_out IS NOT NULL THEN
@@ -16,9 +16,18 @@ BEGIN
             MESSAGE = format('it has security_invoker, so %s would first need grant_access', left_out);
     END IF;
     SELECT * INTO v FROM @extschema@._views(view);
+    PERFORM @extschema@._check_is_unedited(v.is_edited);
     PERFORM @extschema@._lock_model(v.recipe ->> 'model');
     PERFORM @extschema@._write_view(v.recipe ->> 'model', @extschema@._qualified(view), v.source,
         current_setting('search_path'), v.recipe, @extschema@._names(@extschema@._columns(view)));
+    -- The upgrade cannot tell these grants from deliberate ones, so it leaves them.
+    SELECT string_agg(role, ', ') INTO exposed FROM pg_class c, @extschema@._grantees(c.oid, 'SELECT') AS role
+    WHERE c.oid = view AND role = ANY (@extschema@._default_grantees(c.relowner, c.relnamespace))
+      AND NOT @extschema@._sees_all_of(role, v.source);
+    IF exposed IS NOT NULL THEN
+        RAISE WARNING '% is open to %, who may not see all of %', view, exposed, v.source::regclass
+        USING HINT = 'If that came from default privileges, revoke it.';
+    END IF;
 END $$;
 
 -- Of every role.

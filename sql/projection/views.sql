@@ -23,9 +23,18 @@ BEGIN
         built.query, encode(convert_to(recipe::text, 'UTF8'), 'hex'));
 END $$;
 
+-- Whether a user has added a condition to the view's definition, or changed a kept column. Writing the view again
+-- would undo that, and show what it hid.
+CREATE OR REPLACE FUNCTION @extschema@._is_edited(definition text, recipe jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN split_part(definition, '_made_by_apply', -1) !~ '^"?[(]''[0-9a-f]+''::"?text"?[)];$'
+    OR jsonb_array_length(recipe -> 'keep') <> (
+        SELECT count(*) FROM regexp_matches(split_part(definition, chr(10) || '   FROM ', 1),
+            '^ ?(SELECT|  ) ("?r"?[.])?"?c[0-9]+"?( AS |,$)', 'gn'));
+
 -- All the views of apply, or the one that is given. A view of version 0.1.0 holds its model's numbers as constants.
 CREATE OR REPLACE FUNCTION @extschema@._views(only_view oid DEFAULT NULL)
-RETURNS TABLE (view regclass, owner regrole, source oid, recipe jsonb, has_constants boolean)
+RETURNS TABLE (view regclass, owner regrole, source oid, recipe jsonb, has_constants boolean, is_edited boolean)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
@@ -34,17 +43,30 @@ BEGIN
             WHERE used.classid = r.tableoid AND used.objid = r.oid AND used.refclassid = v.tableoid
                 AND used.refobjid <> v.oid
             ORDER BY used.refobjid IN (SELECT t::oid FROM @extschema@._own_tables() AS t) LIMIT 1),
-        marked.recipe, NOT marked.recipe ? 'inputs'
+        marked.recipe, NOT marked.recipe ? 'inputs', @extschema@._is_edited(definition, marked.recipe)
     FROM pg_proc f
     JOIN pg_depend d ON d.refclassid = f.tableoid AND d.refobjid = f.oid
     JOIN pg_rewrite r ON d.classid = r.tableoid AND d.objid = r.oid
     JOIN pg_class v ON v.oid = r.ev_class,
-        LATERAL (SELECT convert_from(decode(substring(
-            pg_get_viewdef(v.oid) FROM '_made_by_apply"?[(]''([0-9a-f]+)''[^'']*$'), 'hex'),
-                'UTF8')::jsonb OFFSET 0) AS marked(recipe)
+        pg_get_viewdef(v.oid) AS definition,
+        LATERAL (SELECT convert_from(decode(substring(split_part(definition, '_made_by_apply', -1)
+            FROM '^"?[(]''([0-9a-f]+)'''), 'hex'), 'UTF8')::jsonb OFFSET 0) AS marked(recipe)
     WHERE f.proname = '_made_by_apply' AND f.pronamespace = @extschema@._schema() AND v.oid = coalesce(only_view, v.oid)
       AND marked.recipe IS NOT NULL
     ORDER BY v.oid;
+END $$;
+
+-- Whether a view may stop a change of its model. That of a role which may only read models has no such say.
+CREATE OR REPLACE FUNCTION @extschema@._has_a_say(owner regrole, has_constants boolean) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN has_constants OR has_table_privilege(owner, @extschema@._models_table(), 'INSERT');
+
+CREATE OR REPLACE FUNCTION @extschema@._check_is_unedited(is_edited boolean) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF is_edited THEN
+        RAISE feature_not_supported USING MESSAGE = 'its definition was edited after apply made it';
+    END IF;
 END $$;
 
 -- What a view lacks, to give what apply would now give: 'nothing', 'speed', 'columns' or 'query'.
@@ -69,7 +91,7 @@ BEGIN
 END $$;
 
 -- A view follows new numbers by itself. One whose columns no longer suit the model is written again, or stops the
--- change. A role that may only read models has no such say: its view keeps its columns, or fails when it is queried.
+-- change. Where neither is allowed, it keeps its columns, or fails when it is queried.
 CREATE OR REPLACE FUNCTION @extschema@._refresh_views(model @extschema@._models, fits @extschema@._fits[]) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -82,10 +104,9 @@ BEGIN
             RAISE NOTICE 'view % follows the new components, and is slower until it is applied again', v.view;
         ELSIF lacking = 'nothing' THEN
             CONTINUE;
-        ELSIF v.has_constants
-            OR pg_has_role(v.owner, 'USAGE') AND has_table_privilege(v.owner, @extschema@._models_table(), 'INSERT')
-        THEN
+        ELSIF @extschema@._has_a_say(v.owner, v.has_constants) AND (v.has_constants OR pg_has_role(v.owner, 'USAGE')) THEN
             BEGIN
+                PERFORM @extschema@._check_is_unedited(v.is_edited);
                 PERFORM @extschema@._write_view(
                     model.model, @extschema@._qualified(v.view), v.source, current_setting('search_path'), v.recipe);
             EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception OR feature_not_supported THEN
@@ -93,7 +114,7 @@ BEGIN
                     MESSAGE = format('cannot change model "%s", because view %s could not follow: %s',
                         model.model, v.view, SQLERRM),
                     HINT = format('Its owner, %s, can %sdrop the view and apply again afterwards.',
-                        v.owner, CASE WHEN v.has_constants THEN 'call upgrade_outputs, or ' END);
+                        v.owner, CASE WHEN v.has_constants AND SQLSTATE = '42501' THEN 'call upgrade_outputs, or ' END);
             END;
         ELSE
             RAISE NOTICE 'view % was made for other columns, and its owner, %, should apply it again', v.view, v.owner;

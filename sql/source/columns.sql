@@ -63,7 +63,8 @@ BEGIN
                            ELSE @extschema@._type_name(base) END;
         c.key_sql := CASE c.key_type WHEN 'pg_catalog.jsonb'
             THEN format('nullif(%s::pg_catalog.jsonb, ''null'')', reference)
-                                     ELSE format('%s::%s', reference, c.key_type) END;
+            -- A key keeps no array bounds.
+            ELSE format(CASE WHEN c.type LIKE '%[]' THEN '(%s::%s)[:]' ELSE '%s::%s' END, reference, c.key_type) END;
         IF attribute.attcollation <> 0 AND attribute.attcollation <> '"default"'::regcollation THEN
             c.collation_id := attribute.attcollation;
             c.key_type := c.key_type || ' COLLATE ' || attribute.attcollation::regcollation;
