@@ -45,7 +45,7 @@ class ClientScan:
         """The checked moments of every group, as the SQL type."""
         folded = [item for part in self._parts() for item in part.items()]
         data = self._session.value(
-            "SELECT pg_catalog.array_send(@._moments_from_client($1, $2::pg_catalog.text[], $3::integer[], $4))",
+            "SELECT @._send_moments(@._moments_from_client($1, $2::pg_catalog.text[], $3::integer[], $4))",
             self._plan,
             [key for key, _ in folded],
             [len(moments.anchor) for _, moments in folded],
@@ -61,13 +61,14 @@ class ClientScan:
 
     def _parts(self) -> list[Parts]:
         session = self._session
-        rows, seconds, is_parallel = session.row(
-            "SELECT ($1::@._plan).rows, ($1).seconds, ($1).source.is_parallel",
+        rows, seconds, is_parallel, most = session.row(
+            "SELECT ($1::@._plan).rows, ($1).seconds, ($1).source.is_parallel, @._most_processes($1)",
             self._plan,
         )
         self._share_per_row = 1 / max(rows, 1)
         wanted = min(_MOST_CONNECTIONS, os.cpu_count() or 1, 1 + int(seconds / _SECONDS_WORTH_A_CONNECTION))
-        connections = wanted if session.link.is_owned and is_parallel and self.blocks is None else 1
+        can_share = session.link.is_owned and is_parallel and self.blocks is None
+        connections = min(wanted, most) if can_share else 1
         parts: list[Parts] = []
         scans = (
             "SELECT c.query, c.rows_cursor::pg_catalog.text FROM @._scans($1) AS s, @._client_scan(s) AS c"

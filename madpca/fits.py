@@ -12,15 +12,17 @@ from madpca.group_keys import GroupIndex
 from madpca.kernels.spectrum import read_array
 from madpca.session import Floats, Opaque, Session
 
-# Over a row m of _models, its array `fits` of _fits, and each of those as f, WITH ORDINALITY.
-FIT_COLUMNS = """
-    CASE WHEN f.ordinality = 1 THEN pg_catalog.to_jsonb(m) END,
-    CASE WHEN f.ordinality = 1 AND (m).model IS NULL
-        THEN ARRAY[pg_catalog.record_send(m), pg_catalog.array_send(fits)] END,
-    (m).created_at, f.group_key::pg_catalog.text, f.n, f.rows_dropped, f.total_variance,
-    CASE WHEN f.n_components > 0 THEN pg_catalog.array_send(
-        ARRAY[f.mean, f.mean_residual, f.std_dev, f.scale, f.diagonal, f.eigenvalues]) END,
-    CASE WHEN f.n_components > 0 THEN pg_catalog.array_send(f.components) END"""
+# Reads a relation of one row: a row of _models, and its array of _fits.
+FITS_QUERY = """
+    SELECT CASE WHEN place = 1 THEN pg_catalog.to_jsonb(m) END,
+        CASE WHEN place = 1 AND (m).model IS NULL THEN pg_catalog.record_send(m) END,
+        CASE WHEN (m).model IS NULL THEN pg_catalog.record_send(f) END, pg_catalog.pg_typeof(f)::pg_catalog.oid,
+        (m).created_at, (f).group_key::pg_catalog.text, (f).n, (f).rows_dropped, (f).total_variance,
+        CASE WHEN (f).n_components > 0 THEN pg_catalog.array_send(
+            ARRAY[(f).mean, (f).mean_residual, (f).std_dev, (f).scale, (f).diagonal, (f).eigenvalues]) END,
+        CASE WHEN (f).n_components > 0 THEN pg_catalog.array_send((f).components) END
+    FROM (SELECT m, pg_catalog.unnest(fits), pg_catalog.generate_series(1, pg_catalog.cardinality(fits))
+          FROM {} AS r(m, fits)) AS each_fit(m, f, place)"""
 
 
 @dataclass(frozen=True)
@@ -85,17 +87,13 @@ class Fits:
 
     @classmethod
     def from_rows(cls, rows: list[tuple[Any, ...]]) -> Fits:
-        stored, sent, created_at = rows[0][:3]
+        stored, sent, _, fit_type, created_at = rows[0][:5]
         names = ("source", "columns", "is_array", "options", "method", "solver")
         same = {name: stored[name] for name in names} | {"key_types": stored.get("key_types")}
-        groups = [Fit(*row[3:]) for row in rows if row[-1] is not None]
-        unstored = [Opaque(data) for data in sent or ()]
+        groups = [Fit(*row[5:]) for row in rows if row[-1] is not None]
+        unstored = [Opaque(sent), Opaque.array(fit_type, [row[2] for row in rows])] if sent else []
         return cls(name=stored["model"], created_at=created_at, groups=groups, unstored=unstored, **same)
 
     @classmethod
     def read(cls, session: Session, name: str) -> Fits:
-        query = (
-            f"SELECT {FIT_COLUMNS} FROM @._read_model($1) AS r(m, fits),"
-            " pg_catalog.unnest(fits) WITH ORDINALITY AS f"
-        )
-        return cls.from_rows(session.rows(query, name))
+        return cls.from_rows(session.rows(FITS_QUERY.format("@._read_model($1)"), name))

@@ -34,6 +34,11 @@ class Opaque:
 
     data: bytes
 
+    @classmethod
+    def array(cls, element_type: int, elements: list[bytes]) -> Opaque:
+        header = struct.pack(">iiIii", 1, 0, element_type, len(elements), 1)
+        return cls(header + b"".join(struct.pack(">i", len(element)) + element for element in elements))
+
 
 class _OpaqueDumper(Dumper):
     format = pq.Format.BINARY

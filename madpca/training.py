@@ -7,7 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from madpca.client import ClientScan
-from madpca.fits import FIT_COLUMNS, Fits
+from madpca.connection import local_settings
+from madpca.fits import FITS_QUERY, Fits
 from madpca.kernels.spectrum import read_array, solve_problems
 from madpca.kernels.wide import Layout
 from madpca.results import Moments
@@ -15,6 +16,8 @@ from madpca.session import Floats, Opaque, Session, to_json
 from madpca.wide import Solved, WideFit, solve_block
 
 Options = Mapping[str, object]
+# A custom plan holds copies of its parameters, and those hold every group. JIT loads a large library.
+_NO_COPIES = {"plan_cache_mode": "force_generic_plan", "jit": "off"}
 
 
 class _Plan:
@@ -88,9 +91,9 @@ def fit(
     )
     if plan.solver != "covariance" and plan.method == "client":
         wide = WideFit(session, plan.value, name, replace)
-        return _finish(session, *(wide.gram() if plan.solver == "gram" else wide.randomized()))
+        return _finish(session, name, *(wide.gram() if plan.solver == "gram" else wide.randomized()))
     if plan.solver != "covariance":
-        return _read_fits(session, "@._solve_wide($1, $2, $3)", name, plan.value, replace)
+        return _read_fits(session, name, "@._solve_wide($1, $2, $3)", name, plan.value, replace)
     if in_memory and not options.get("group_by"):
         return _fit_by_svd(session, plan, name, replace)
     job, solutions, products = _solve_covariance(session, plan, name, replace)
@@ -99,7 +102,7 @@ def fit(
     ):
         plan = _Plan(session, "@._plan_in_double($1)", plan.value)
         job, solutions, products = _solve_covariance(session, plan, name, replace)
-    return _finish(session, job, solutions, products)
+    return _finish(session, name, job, solutions, products)
 
 
 def _solve_covariance(session: Session, plan: _Plan, name: str | None, replace: bool) -> Solved:
@@ -118,7 +121,9 @@ def update(session: Session, name: str, source: str, options: Options) -> Fits:
         _plan_options(session, options),
     )
     moments_sql, parameters = plan.moments()
-    return _finish(session, *_solve(session, f"@._update_job($3, $1, {moments_sql})", *parameters, name))
+    return _finish(
+        session, name, *_solve(session, f"@._update_job($3, $1, {moments_sql})", *parameters, name)
+    )
 
 
 def refit(session: Session, name: str, new_name: str | None, options: Options, replace: bool) -> Fits:
@@ -127,30 +132,39 @@ def refit(session: Session, name: str, new_name: str | None, options: Options, r
             "SELECT @._lock_model($1) IS NULL, @._check_name_free($1, $2) IS NULL", new_name, replace
         )
     job_sql = "@._refit_job($1, $2, $3, $4, false)"
-    return _finish(session, *_solve(session, job_sql, name, new_name, to_json(options), replace))
+    return _finish(session, new_name, *_solve(session, job_sql, name, new_name, to_json(options), replace))
 
 
 def _solve(session: Session, job_sql: str, *parameters: object) -> Solved:
-    job, problems = session.row(
-        f"SELECT pg_catalog.record_send(j), pg_catalog.array_send(@._job_problems(j)) FROM {job_sql} AS j",
-        *parameters,
+    query = (
+        "SELECT @._send_job(j), pg_catalog.array_send(@._job_problems(j))"
+        f" FROM (SELECT {job_sql} OFFSET 0) AS made(j)"
     )
+    with local_settings(session.connection, _NO_COPIES):
+        job, problems = session.row(query, *parameters)
     return Opaque(job), solve_problems(problems), None
 
 
-def _finish(session: Session, job: Opaque, solutions: Floats, products: Floats | None = None) -> Fits:
-    return _read_fits(session, "(SELECT $1::@._job, $2, $3::double precision[])", job, solutions, products)
-
-
-def _read_fits(session: Session, solved_sql: str, *parameters: object) -> Fits:
-    """Finishes the row of the type `_solved` that `solved_sql` gives."""
-    rows = session.rows(
-        f"SELECT {FIT_COLUMNS} FROM {solved_sql} AS s(job, solutions, products),"
-        " LATERAL (SELECT (job).model) AS j(m),"
-        " @._finish(job, solutions, products) AS r(fits), pg_catalog.unnest(fits) WITH ORDINALITY AS f",
-        *parameters,
+def _finish(
+    session: Session, name: str | None, job: Opaque, solutions: Floats, products: Floats | None = None
+) -> Fits:
+    return _read_fits(
+        session, name, "(SELECT $1::@._job, $2, $3::double precision[] OFFSET 0)", job, solutions, products
     )
-    return Fits.from_rows(rows)
+
+
+def _read_fits(session: Session, name: str | None, solved_sql: str, *parameters: object) -> Fits:
+    """Finishes the row of the type `_solved` that `solved_sql` gives."""
+    finished = (
+        "(SELECT (job).model, @._finish(job, solutions, products)"
+        f" FROM {solved_sql} AS s(job, solutions, products) OFFSET 0)"
+    )
+    with local_settings(session.connection, _NO_COPIES):
+        if name is None:
+            return Fits.from_rows(session.rows(FITS_QUERY.format(finished), *parameters))
+        session.rows(f"SELECT fits IS NULL FROM {finished} AS r(m, fits)", *parameters)
+    # In a statement of its own, so that the server no longer holds the job.
+    return Fits.read(session, name)
 
 
 def _fit_by_svd(session: Session, plan: _Plan, name: str | None, replace: bool) -> Fits:
@@ -165,7 +179,7 @@ def _fit_by_svd(session: Session, plan: _Plan, name: str | None, replace: bool) 
         replace,
     )
     if recipe is None:
-        return _finish(session, Opaque(job), np.empty(0))  # which says why not
+        return _finish(session, name, Opaque(job), np.empty(0))  # which says why not
     block = np.concatenate(scan.blocks or [], dtype=np.float64).tobytes()
     dense = Layout(*layout)._replace(is_sparse=False)
-    return _finish(session, Opaque(job), solve_block(block, list(dense), read_array(recipe)))
+    return _finish(session, name, Opaque(job), solve_block(block, list(dense), read_array(recipe)))

@@ -92,7 +92,7 @@ class WideFit:
 
     def _job(self) -> Opaque:
         job = self._session.value(
-            "SELECT pg_catalog.record_send(@._wide_job($1, $2::@._plan, ARRAY("
+            "SELECT @._send_job(@._wide_job($1, $2::@._plan, ARRAY("
             " SELECT @._summary_moments(($2).source, key::pg_catalog.jsonb, $3[(i - 1) * $4 + 1 : i * $4])"
             " FROM pg_catalog.unnest($5::pg_catalog.text[]) WITH ORDINALITY AS g(key, i)), $6))",
             self._name,

@@ -238,7 +238,7 @@ def test_client_connections_share_one_snapshot(lab, monkeypatch):
             return opened[-1]
 
         monkeypatch.setattr(db._link, "open_another", write_then_open)
-        oracle.assert_model(db.fit("m", "t", method="client", memory_mb=8), x)
+        oracle.assert_model(db.fit("m", "t", method="client", memory_mb=200), x)
     assert [connection.closed for connection in opened] == [True] * 3
     assert not [thread for thread in threading.enumerate() if "ThreadPool" in thread.name]
 

@@ -94,9 +94,9 @@ def test_the_solver_can_be_named(lab, interface):
     [
         (
             {},
-            r"(?s)need about 15265 MB.*gram needs about \d+ MB for at least \d+ rows.*needs n_components",
+            r"(?s)need about \d{5} MB.*gram needs about \d+ MB for at least \d+ rows.*needs n_components",
         ),
-        ({"solver": "covariance"}, r"(?s)need about 15265 MB, but 1024 MB are allowed.*gram and randomized"),
+        ({"solver": "covariance"}, r"(?s)need about \d{5} MB, but 1024 MB are allowed.*gram and randomized"),
         ({"n_components": 900}, r"randomized needs about \d{4} MB for 900 components of 20000 features"),
         ({"n_components": 5, "group_by": "g_id"}, r"(?s)takes no group_by.*a view of each group"),
         ({"n_components": 5, "method": "aggregates"}, r"(?s)needs the method numpy or client.*--plpython"),

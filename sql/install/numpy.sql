@@ -1,5 +1,6 @@
 -- What only a superuser can create. Built-in types only, so these outlive an ordinary role's reinstall.
 -- Calling back into the database is not safe in a parallel query, so the one function that does is UNSAFE.
+-- Large results are returned as .data, since a list of them would take four times the memory.
 
 CREATE OR REPLACE FUNCTION @extschema@._array_bytes(anyarray) RETURNS bytea
 LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE AS 'byteasend';
@@ -13,7 +14,7 @@ $$;
 CREATE OR REPLACE FUNCTION @extschema@._numpy_unpack(state bytea) RETURNS float8[]
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load moments@
-return SD["state_to_vector"](state).tolist()
+return SD["state_to_vector"](state).data
 $$;
 
 CREATE OR REPLACE AGGREGATE @extschema@._numpy_moments(block bytea, weighted boolean) (
@@ -23,7 +24,7 @@ CREATE OR REPLACE AGGREGATE @extschema@._numpy_moments(block bytea, weighted boo
 CREATE OR REPLACE FUNCTION @extschema@._numpy_solve(problems bytea) RETURNS float8[]
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load spectrum@
-return SD["solve_problems"](problems).tolist()
+return SD["solve_problems"](problems).data
 $$;
 
 -- Adds a block to moments that it keeps in the session, since an aggregate would copy them for each block.
@@ -68,7 +69,7 @@ $$;
 CREATE OR REPLACE FUNCTION @extschema@._numpy_solve_flat(problems bytea) RETURNS float8[]
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load spectrum@
-return SD["solve_flat"](SD["np"].frombuffer(problems)).tolist()
+return SD["solve_flat"](SD["np"].frombuffer(problems)).data
 $$;
 
 -- A packed block as plain float64 values, row after row.
@@ -99,7 +100,7 @@ $$;
 CREATE OR REPLACE FUNCTION @extschema@._numpy_solve_rows(z bytea, width integer, wanted integer) RETURNS float8[]
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load spectrum@
-return SD["solve_rows"](SD["np"].frombuffer(z).reshape(-1, width), wanted).tolist()
+return SD["solve_rows"](SD["np"].frombuffer(z).reshape(-1, width), wanted).data
 $$;
 
 -- It asks for the blocks itself, or its vectors would be copied in and out for each one.
@@ -109,7 +110,7 @@ LANGUAGE plpython3u VOLATILE STRICT PARALLEL UNSAFE AS $$
 @load wide@
 def read():
     return iter(lambda: plpy.execute(next_block_sql)[0]["block"], None)
-return SD["solve_randomized"](read, layout, recipe, settings).tolist()
+return SD["solve_randomized"](read, layout, recipe, settings).data
 $$;
 
 COMMENT ON FUNCTION @extschema@._numpy_solve(bytea) IS '@numpy_checksum@';

@@ -11,7 +11,8 @@ DECLARE
         SELECT concat_ws(' ', jsonb_hash_extended(f.group_key, 0), hash_array_extended(f.mean, 0),
             hash_array_extended(f.mean_residual, 0), hash_array_extended(f.scale, 0),
             hash_array_extended(f.components, 0), hash_array_extended(f.eigenvalues[:f.n_components], 0)) COLLATE "C"
-        FROM unnest(fits) AS f WHERE f.n_components > 0 ORDER BY 1);
+        FROM (SELECT (fit).* FROM (SELECT unnest(fits)) AS each_fit(fit)) AS f
+        WHERE f.n_components > 0 ORDER BY 1);
 BEGIN
     RETURN left(encode(sha256(convert_to(settings::text || groups::text, 'UTF8')), 'hex'), 32);
 END $$;

@@ -94,7 +94,8 @@ BEGIN
     DELETE FROM @extschema@._models WHERE model = new.model;
     existed := FOUND;
     INSERT INTO @extschema@._models SELECT new.*;
-    INSERT INTO @extschema@._fits SELECT * FROM unnest(fits);
+    -- In FROM, unnest would make two more copies of each.
+    INSERT INTO @extschema@._fits SELECT (f).* FROM (SELECT unnest(fits)) AS each_fit(f);
     PERFORM @extschema@._store_weights(new, fits);
     IF existed THEN
         PERFORM @extschema@._refresh_views(new, fits);

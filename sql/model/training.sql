@@ -1,12 +1,13 @@
 -- fit, update and refit. Each plans, gets moments, makes a job, and has it solved and stored.
 -- Python calls the same steps one by one, and solves in the client.
+-- Plans are generic, since a custom plan holds copies of its parameters, and those hold every group.
 
 -- The options that define a model, as opposed to how its rows were read.
 CREATE OR REPLACE FUNCTION @extschema@._model_options(options @extschema@._options) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
     RETURN jsonb_strip_nulls(to_jsonb(options))
-        - '{features, exclude, method, solver, column_bits, memory_mb, called, progress}'::text[];
+        - '{features, exclude, method, solver, column_bits, memory_mb, solved_in_server, called, progress}'::text[];
 END $$;
 
 -- A plan for the solver "covariance". _plan_solver chooses among all three.
@@ -14,7 +15,8 @@ CREATE OR REPLACE FUNCTION @extschema@._plan_fit(source text, caller_path text, 
 RETURNS @extschema@._plan
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    plan CONSTANT @extschema@._plan := @extschema@._make_plan(source, caller_path, given);
+    plan CONSTANT @extschema@._plan := @extschema@._make_plan(
+        source, caller_path, given || jsonb_build_object('solved_in_server', solved_in_server));
 BEGIN
     PERFORM @extschema@._check_solvable((plan).source.width, plan.options, solved_in_server);
     RETURN plan;
@@ -67,13 +69,15 @@ BEGIN
     plan := @extschema@._plan_fit(source, caller_path, (model.options - 'n_components') || jsonb_strip_nulls(given)
         || jsonb_build_object('features', model.columns, 'tolerance', tolerance, 'called', 'update'),
         solved_in_server);
+    PERFORM @extschema@._check_groups(plan, (SELECT count(*) FROM @extschema@._fits f WHERE f.model = name));
     plan.source := @extschema@._keyed_for_update(plan.source, model);
     RETURN plan;
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._update_job(name text, plan @extschema@._plan, added @extschema@._moments[])
 RETURNS @extschema@._job
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan
+SET work_mem = '4MB' AS $$
 DECLARE
     source CONSTANT @extschema@._source := plan.source;
     may_differ CONSTANT text[] := '{n_components, seed, single_precision, tolerance}';
@@ -98,9 +102,9 @@ BEGIN
     model.key_types := coalesce(model.key_types, @extschema@._key_types(source.groups));
     model.updated_at := now();
     model := @extschema@._with_accuracy_of(model, plan);
-    RETURN ROW(model, ARRAY(SELECT @extschema@._settled(m, source)
-                            FROM unnest(@extschema@._merge_groups(source, stored || added)) AS m),
-                                true)::@extschema@._job;
+    stored := @extschema@._merge_groups(source, stored || added);
+    PERFORM @extschema@._check_groups(plan, cardinality(stored));
+    RETURN ROW(model, ARRAY(SELECT @extschema@._settled(m, source) FROM unnest(stored) AS m), true)::@extschema@._job;
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._refit_job(
@@ -137,7 +141,8 @@ END $$;
 -- Stores the model, unless it has no name. The products of a wide one come apart from its job, to save copies.
 CREATE OR REPLACE FUNCTION @extschema@._finish(job @extschema@._job, solutions float8[], products float8[] DEFAULT NULL)
 RETURNS @extschema@._fits[]
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan
+SET work_mem = '4MB' AS $$
 DECLARE
     fits CONSTANT @extschema@._fits[] := @extschema@._make_fits(job.model, job.moments, solutions);
 BEGIN
@@ -157,10 +162,12 @@ END $$;
 CREATE OR REPLACE FUNCTION @extschema@._solve_and_store(
     job @extschema@._job, solutions float8[] DEFAULT NULL, products float8[] DEFAULT NULL)
 RETURNS SETOF @extschema@.variance
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off
+SET plan_cache_mode = force_generic_plan SET work_mem = '4MB' AS $$
 BEGIN
-    PERFORM @extschema@._finish(
-        job, coalesce(solutions, @extschema@._solve(@extschema@._job_problems(job))), products);
+    -- PERFORM would keep a copy of the array.
+    PERFORM cardinality(@extschema@._finish(
+        job, coalesce(solutions, @extschema@._solve(@extschema@._job_problems(job))), products));
     RETURN QUERY SELECT * FROM @extschema@.variance v WHERE v.model = (job).model.model ORDER BY group_key, component;
 END $$;
 
@@ -186,7 +193,7 @@ CREATE OR REPLACE FUNCTION @extschema@.fit(
     memory_mb integer DEFAULT 1024, replace boolean DEFAULT false,
     solver text DEFAULT 'auto', extra_passes integer DEFAULT NULL, single_precision boolean DEFAULT NULL)
 RETURNS SETOF @extschema@.variance
-LANGUAGE plpgsql VOLATILE SET extra_float_digits = 3 AS $$
+LANGUAGE plpgsql VOLATILE SET extra_float_digits = 3 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     plan pg_catalog.record;
     solved pg_catalog.record;
@@ -210,7 +217,7 @@ CREATE OR REPLACE FUNCTION @extschema@.update(
     model text, source text, method text DEFAULT 'auto', memory_mb integer DEFAULT 1024,
     single_precision boolean DEFAULT NULL)
 RETURNS SETOF @extschema@.variance
-LANGUAGE plpgsql VOLATILE AS $$
+LANGUAGE plpgsql VOLATILE SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     plan CONSTANT pg_catalog.record := @extschema@._plan_update(model, source, @extschema@._caller_path(),
         pg_catalog.jsonb_build_object('method', method, 'memory_mb', memory_mb, 'single_precision', single_precision),
@@ -227,7 +234,8 @@ CREATE OR REPLACE FUNCTION @extschema@.refit(
     center boolean DEFAULT NULL, scale boolean DEFAULT NULL, whiten boolean DEFAULT NULL, replace boolean DEFAULT false,
     single_precision boolean DEFAULT NULL)
 RETURNS SETOF @extschema@.variance
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     PERFORM @extschema@._lock_model(new_model);
     PERFORM @extschema@._check_name_free(new_model, replace);

@@ -18,7 +18,7 @@ RETURN (plan).source.tid_sql IS NOT NULL AND NOT @extschema@._is_sorted(plan);
 -- A chunk exists several times over as it is built, copied and centred.
 CREATE OR REPLACE FUNCTION @extschema@._rows_in_memory(plan @extschema@._plan) RETURNS float8
 LANGUAGE sql IMMUTABLE
-RETURN (plan).options.memory_mb * 2 ^ 20 / (plan).workers / (64 * ((plan).source.width + 4));
+RETURN @extschema@._scan_mb(plan) * 2 ^ 20 / (64 * ((plan).source.width + 4));
 
 CREATE OR REPLACE FUNCTION @extschema@._chunk_rows(plan @extschema@._plan) RETURNS integer
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -33,6 +33,12 @@ BEGIN
         ELSE greatest(65536 / (width + 4), 6 * width) END)));
 END $$;
 
+-- The estimate of the rows may be stale, so memory is bounded by what a page can hold.
+CREATE OR REPLACE FUNCTION @extschema@._most_per_page(plan @extschema@._plan) RETURNS float8
+LANGUAGE sql STABLE
+RETURN current_setting('block_size')::float8 * coalesce((plan).options.sample, 1)
+    / (28 + CASE WHEN (plan).source.is_array THEN 18 ELSE 2 * (plan).source.width END);
+
 CREATE OR REPLACE FUNCTION @extschema@._chunk_pages(plan @extschema@._plan) RETURNS bigint
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -40,13 +46,25 @@ DECLARE
     -- A page range covers every partition.
     tables CONSTANT integer := greatest(1, cardinality(array_remove(page_counts, 0::bigint)));
     pages CONSTANT float8 := greatest(1, (SELECT sum(n) FROM unnest(page_counts) AS n));
-    -- The estimate may be stale, so memory is bounded by what a page can hold.
-    most_per_page CONSTANT float8 := current_setting('block_size')::float8
-        / (28 + CASE WHEN (plan).source.is_array THEN 18 ELSE 2 * (plan).source.width END);
 BEGIN
     RETURN greatest(1, least(
         @extschema@._chunk_rows(plan) / greatest(plan.rows / pages, 0.01),
-        @extschema@._rows_in_memory(plan) / most_per_page / coalesce((plan).options.sample, 1)) / tables);
+        @extschema@._rows_in_memory(plan) / @extschema@._most_per_page(plan)) / tables);
+END $$;
+
+-- Each page range visits every partition. That takes quadratic time where a few large ones lie among many small
+-- ones, and too much memory where a page of each is more than a chunk may hold.
+CREATE OR REPLACE FUNCTION @extschema@._suits_ranges(plan @extschema@._plan) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- Four visits that find nothing cost less than reading one page.
+    visits_per_page CONSTANT integer := 4;
+    free_visits CONSTANT integer := 10000;
+BEGIN
+    RETURN (
+        SELECT (max(n) / @extschema@._chunk_pages(plan) + 1) * count(*) <= visits_per_page * sum(n) + free_visits
+            AND (count(*) FILTER (WHERE n > 0) - 1) * @extschema@._most_per_page(plan) <= @extschema@._rows_in_memory(plan)
+        FROM unnest(@extschema@._page_counts((plan).source.tables)) AS n);
 END $$;
 
 -- The plan with its rows cut down to the chunk that starts at page "page".

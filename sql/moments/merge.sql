@@ -55,7 +55,7 @@ CREATE OR REPLACE AGGREGATE @extschema@._merge(@extschema@._moments) (
 -- One value per group, in the order of the keys.
 CREATE OR REPLACE FUNCTION @extschema@._merge_groups(source @extschema@._source, parts @extschema@._moments[])
 RETURNS @extschema@._moments[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET work_mem = '4MB' AS $$
 DECLARE
     merged @extschema@._moments[];
 BEGIN

@@ -82,14 +82,16 @@ END $$;
 -- Parts of the groups' moments, from any method, as one checked value per group.
 CREATE OR REPLACE FUNCTION @extschema@._checked_moments(plan @extschema@._plan, moments @extschema@._moments[])
 RETURNS @extschema@._moments[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan
+SET work_mem = '4MB' AS $$
 BEGIN
     PERFORM @extschema@._account_for_gaps(plan, moments);
     RETURN ARRAY(SELECT @extschema@._settled(m, plan.source) FROM unnest(moments) AS m);
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._compute_moments(plan @extschema@._plan) RETURNS @extschema@._moments[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan
+SET work_mem = '4MB' AS $$
 DECLARE
     scan @extschema@._plan;
     moments @extschema@._moments[] := '{}';
@@ -173,7 +175,8 @@ END $$;
 CREATE OR REPLACE FUNCTION @extschema@._show_moments(plan @extschema@._plan, moments @extschema@._moments[])
 RETURNS TABLE (group_key jsonb, features text[], n float8, rows_dropped bigint,
                mean float8[], std_dev float8[], covariance float8[], correlation float8[])
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan
+SET work_mem = '4MB' AS $$
 DECLARE
     names CONSTANT text[] := @extschema@._source_features(plan.source);
     bits CONSTANT integer[] := @extschema@._column_bits(plan.source);

@@ -85,11 +85,11 @@ END $$;
 -- The checked moments, from the vectors that the client folded: one per key, end to end.
 CREATE OR REPLACE FUNCTION @extschema@._moments_from_client(
     plan @extschema@._plan, keys text[], widths integer[], vectors float8[]) RETURNS @extschema@._moments[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN @extschema@._checked_moments(plan, @extschema@._merge_groups(plan.source, ARRAY(
-        SELECT @extschema@._moments_from_vector(key::jsonb, vectors[last - size + 1 : last], width)
-        FROM (SELECT key, width, size, sum(size) OVER (ORDER BY i) AS last
+        SELECT @extschema@._moments_from_vector(key::jsonb, @extschema@._part(vectors, last - size, size), width)
+        FROM (SELECT key, width, size, (sum(size) OVER (ORDER BY i))::integer AS last
               FROM unnest(keys, widths) WITH ORDINALITY AS part(key, width, i),
                   LATERAL (VALUES (4 + 3 * width + @extschema@._triangle(width, width))) AS v(size)) AS parts)));
 END $$;

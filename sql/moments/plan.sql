@@ -1,50 +1,5 @@
 -- Choosing the method, and refusing early what cannot work.
 
-CREATE OR REPLACE FUNCTION @extschema@._estimate_rows(source @extschema@._source, select_list text) RETURNS float8
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN @extschema@._explain(source.caller_path, format('SELECT %s FROM %s t', select_list, source.name))
-        ->> 'Plan Rows';
-END $$;
-
--- Results travel in one array, and PostgreSQL caps a value at 1 GB.
-CREATE OR REPLACE FUNCTION @extschema@._allowed_mb(options @extschema@._options) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN least((options).memory_mb, 4096);
-
--- Why the covariance matrices do not fit in memory, or NULL if they do.
-CREATE OR REPLACE FUNCTION @extschema@._why_too_large(plan @extschema@._plan) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    -- Triangles of products in flight, and the square matrices of the solver.
-    mb_per_group CONSTANT float8 := 40 * ((plan).source.width + 4) ^ 2 / 2 ^ 20;
-    allowed_mb CONSTANT float8 := @extschema@._allowed_mb(plan.options);
-    group_count float8 := 1;
-BEGIN
-    -- The estimate of the groups is too rough to refuse on, so count them when it matters.
-    IF mb_per_group <= allowed_mb AND plan.group_count * mb_per_group > allowed_mb THEN
-        SELECT q.n INTO group_count FROM @extschema@._query((plan).source.caller_path, format(
-            'SELECT pg_catalog.count(*) FROM (SELECT DISTINCT %s FROM %s t) g',
-            (SELECT string_agg(key_sql, ', ') FROM unnest((plan).source.groups)), (plan).source.name)) AS q(n bigint);
-    END IF;
-    RETURN CASE WHEN group_count * mb_per_group > allowed_mb THEN format(
-        '%s with %s features need about %s MB, but %s MB are allowed',
-        CASE WHEN group_count > 1 THEN group_count || ' groups' ELSE 'the moments of a table' END,
-        (plan).source.width, ceil(group_count * mb_per_group), allowed_mb) END;
-END $$;
-
-CREATE OR REPLACE FUNCTION @extschema@._check_memory(plan @extschema@._plan) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    reason CONSTANT text := @extschema@._why_too_large(plan);
-BEGIN
-    IF reason IS NOT NULL THEN
-        RAISE program_limit_exceeded USING MESSAGE = reason,
-            HINT = 'Raise memory_mb (up to 4096 counts here), or use fewer features or groups. '
-                   'In fit, the solvers gram and randomized need no covariance matrix.';
-    END IF;
-END $$;
-
 CREATE OR REPLACE FUNCTION @extschema@._check_method(name text) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -61,6 +16,7 @@ CREATE OR REPLACE FUNCTION @extschema@._choose_method(plan @extschema@._plan) RE
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     long_run_seconds CONSTANT float8 := 5;
+    source @extschema@._source := plan.source;
     advice text;
 BEGIN
     plan.method := (plan).options.method;
@@ -77,7 +33,13 @@ BEGIN
         plan.method := 'aggregates';
     END IF;
 
-    plan.workers := @extschema@._workers(plan, plan.method);
+    plan.workers := least(@extschema@._workers(plan, plan.method), @extschema@._most_processes(plan));
+    IF @extschema@._is_paged(plan) AND cardinality(source.tables) > 1 AND NOT @extschema@._suits_ranges(plan) THEN
+        source.tid_sql := NULL;
+        source.is_parallel := false;
+        plan.source := source;
+        plan.workers := 1;
+    END IF;
     plan.seconds := @extschema@._seconds(plan, plan.method);
     IF plan.seconds > long_run_seconds THEN
         SELECT string_agg(format('Method "%s" would take about %s s. %s', method, ceil(seconds), how_to_enable), E'\n')
@@ -107,15 +69,15 @@ BEGIN
     plan.widths := coalesce(@extschema@._sparse_widths(source), @extschema@._widths(source));
     source.width := plan.widths[1];
     source := @extschema@._with_pages(source);
-    IF options.sample < 1 THEN
-        options.seed := coalesce(options.seed, (random() * 2147483647)::bigint);
-        source := @extschema@._sampled(source, options.sample, options.seed);
-        plan.rows := plan.rows * options.sample;
-    END IF;
-    plan.group_count := CASE WHEN source.groups = '{}' THEN 1 ELSE @extschema@._estimate_rows(
-        source, 'DISTINCT ' || (SELECT string_agg(key_sql, ', ') FROM unnest(source.groups))) END;
     plan.source := source;
     plan.options := options;
+    plan.group_count := @extschema@._group_count(plan);
+    IF options.sample < 1 THEN
+        options.seed := coalesce(options.seed, (random() * 2147483647)::bigint);
+        plan.options := options;
+        plan.source := @extschema@._sampled(source, options.sample, options.seed);
+        plan.rows := plan.rows * options.sample;
+    END IF;
     RETURN plan;
 END $$;
 

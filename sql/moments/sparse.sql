@@ -139,8 +139,8 @@ BEGIN
     plan.source := @extschema@._as_matrix(cells);
     plan.options := options;
     plan.method := 'sparse';
-    plan.group_count := CASE WHEN cells.groups = '{}' THEN 1 ELSE @extschema@._estimate_rows(
-        cells, 'DISTINCT ' || @extschema@._commas(ARRAY(SELECT key_sql FROM unnest(cells.groups)))) END;
+    -- Beside a pass that sorts every cell, counting costs little.
+    plan.group_count := CASE WHEN cells.groups = '{}' THEN 1 ELSE @extschema@._count_groups(cells) END;
     PERFORM @extschema@._check_memory(plan);
     RETURN plan;
 END $$;

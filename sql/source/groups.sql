@@ -54,11 +54,19 @@ BEGIN
         @extschema@._keys(source, one), @extschema@._keys(source, other)), ' AND ');
 END $$;
 
+-- The planner calls this once. Reading the array as one literal would take kilobytes of memory for each group.
+CREATE OR REPLACE FUNCTION @extschema@._read_group_values(written text[]) RETURNS @extschema@._group_values[]
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN ARRAY(SELECT unnest(written)::@extschema@._group_values);
+END $$;
+
 -- How generated SQL reads per-group numbers: as constants if one set serves every row, else by a join.
 CREATE OR REPLACE FUNCTION @extschema@._lookup_sql(
     source @extschema@._source, numbers @extschema@._group_values[], rows_alias text,
     OUT join_sql text, OUT centers text[], OUT units text[])
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
     IF numbers[1].group_key = '{}' THEN
         join_sql := '';
@@ -66,7 +74,8 @@ BEGIN
         units := @extschema@._floats_sql(numbers[1].unit);
     ELSE
         join_sql := format(' JOIN %s g ON %s',
-            @extschema@._with_keys_sql(source, format('pg_catalog.unnest(%s)', @extschema@._literal(numbers))),
+            @extschema@._with_keys_sql(source, format('pg_catalog.unnest(@extschema@._read_group_values(%L))',
+                ARRAY(SELECT unnest(numbers)::text))),
             @extschema@._same_group_sql(source, rows_alias, 'g'));
         centers := @extschema@._numbered('g.center[#]', source.width);
         units := @extschema@._numbered('g.unit[#]', source.width);

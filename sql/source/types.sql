@@ -19,6 +19,7 @@ CREATE TYPE @extschema@._options AS (
     tolerance     float8,    -- in a plan the accuracy to keep to, if any; in a model the accuracy that it has
     column_bits   integer[], -- the significant bits of each feature column
     memory_mb     integer,
+    solved_in_server boolean,
     called        text,      -- the public function, whose hints may name only its own options
     progress      boolean    -- the client wants progress messages
 );

@@ -57,14 +57,16 @@ RETURN least(@extschema@._components_wanted(eigenvalues, total, most, options), 
     WHEN (options).variance IS NOT NULL AND 0 = ANY (eigenvalues)
         THEN greatest(array_position(eigenvalues, 0::float8) - 1, 1) END);
 
--- One group's row of _fits. Without a solution it holds only the moments.
+-- One group's row of _fits. Its solution starts at solutions[at], and is too large to copy.
+-- Without a solution it holds only the moments.
 CREATE OR REPLACE FUNCTION @extschema@._make_fit(
-    m @extschema@._moments, options @extschema@._options, eigenvalues float8[], vectors float8[], in_single boolean)
+    m @extschema@._moments, options @extschema@._options, solutions float8[], at integer, in_single boolean)
 RETURNS @extschema@._fits
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     width CONSTANT integer := cardinality(m.anchor);
-    count CONSTANT integer := cardinality(vectors) / width;
+    count CONSTANT integer := solutions[at];
+    eigenvalues float8[];
     fit @extschema@._fits;
     scaling @extschema@._scaling;
     most CONSTANT integer := coalesce(options.n_components, @extschema@._most_components(m));
@@ -81,9 +83,10 @@ DECLARE
 BEGIN
     fit := ROW(NULL, NULL, m.group_key, m.n, m.rows_used, m.rows_dropped, m.anchor, m.shift,
                CASE WHEN NOT @extschema@._is_diagonal(m) THEN m.products END, 0, NULL, NULL, NULL, NULL, NULL, NULL);
-    IF eigenvalues IS NULL THEN
+    IF solutions IS NULL THEN
         RETURN fit;
     END IF;
+    eigenvalues := @extschema@._part(solutions, at, width);
     scaling := @extschema@._scaling_of(m, options);
     FOR j IN 1 .. width LOOP
         total := total + scaling.diagonal[j];
@@ -97,10 +100,10 @@ BEGIN
     FOR i IN 1 .. count LOOP
         is_zero := eigenvalues[i] <= @extschema@._over(total, 1e8)
             AND @extschema@._is_rounding(
-                eigenvalues[i], @extschema@._part(vectors, (i - 1) * width, width), scaling, total);
+                eigenvalues[i], @extschema@._part(solutions, at + i * width, width), scaling, total);
         IF NOT is_zero AND sqrt(eigenvalues[i]) <= coarsest * sqrt(1 + width / m.rows_used::float8) THEN
             is_zero := @extschema@._is_type_rounding(
-                eigenvalues[i], @extschema@._part(vectors, (i - 1) * width, width), scaling.spacing, m.rows_used);
+                eigenvalues[i], @extschema@._part(solutions, at + i * width, width), scaling.spacing, m.rows_used);
         END IF;
         IF is_zero THEN
             zero_ones := zero_ones || i;
@@ -119,7 +122,7 @@ BEGIN
     real_ones := real_ones || zero_ones;
     FOR k IN 1 .. fit.n_components LOOP
         c := real_ones[k];
-        vector := @extschema@._part(vectors, (c - 1) * width, width);
+        vector := @extschema@._part(solutions, at + c * width, width);
         sign := @extschema@._sign_of(vector);
         FOR j IN 1 .. width LOOP
             components[k][j] := @extschema@._flush(sign * vector[j]);
@@ -131,6 +134,7 @@ BEGIN
     fit.total_variance := total;
     fit.eigenvalues := spectrum;
     fit.components := components;
+    components := NULL;  -- frees them before the result is copied
     RETURN fit;
 END $$;
 
@@ -156,7 +160,8 @@ DECLARE
     variance float8;
     largest float8;
 BEGIN
-    FOREACH fit IN ARRAY fits LOOP
+    FOR i IN 1 .. cardinality(fits) LOOP  -- FOREACH would copy the array
+        fit := fits[i];
         CONTINUE WHEN fit.n_components = 0 OR cardinality(array_remove(fit.std_dev, 0::float8)) < 2;
         largest := 0;
         FOREACH variance IN ARRAY fit.diagonal LOOP
@@ -181,7 +186,6 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     options CONSTANT @extschema@._options := @extschema@._options_of(model);
     in_single CONSTANT boolean := @extschema@._has_single_products(model);
-    flat CONSTANT float8[] := solutions[:];
     fits @extschema@._fits[] := '{}';
     reasons text[] := '{}';
     fit @extschema@._fits;
@@ -191,14 +195,14 @@ DECLARE
     width integer;
     at integer := 1;
 BEGIN
-    FOREACH m IN ARRAY moments LOOP
+    FOR i IN 1 .. cardinality(moments) LOOP  -- FOREACH would copy the array
+        m := moments[i];
         reason := @extschema@._why_unfit(m, options);
         IF reason IS NULL THEN
             width := cardinality(m.anchor);
             widest := greatest(widest, width);
-            fit := @extschema@._make_fit(m, options, @extschema@._part(flat, at, width),
-                @extschema@._part(flat, at + width, width * flat[at]::integer), in_single);
-            at := at + 1 + width * (1 + flat[at]::integer);
+            fit := @extschema@._make_fit(m, options, solutions, at, in_single);
+            at := at + 1 + width * (1 + solutions[at]::integer);
             reason := CASE WHEN fit.n_components = 0 THEN 'it has no variance to whiten' END;
         ELSE
             fit := @extschema@._make_fit(m, options, NULL, NULL, in_single);
@@ -208,6 +212,8 @@ BEGIN
         fits := fits || fit;
         reasons := reasons || reason;
     END LOOP;
+    fit := NULL;  -- as these two are large, free them before the result is copied
+    m := NULL;
     PERFORM @extschema@._report_skipped(model.source, moments, reasons);
     IF options.scale THEN
         PERFORM @extschema@._report_constants(fits, @extschema@._feature_names(model.columns, model.is_array, widest));

@@ -120,6 +120,22 @@ BEGIN
     END IF;
 END $$;
 
+-- Whole problems, a few at a time. A number takes a hundred bytes on its way back from PL/Python.
+CREATE OR REPLACE FUNCTION @extschema@._problem_batches(problems float8[]) RETURNS SETOF float8[]
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    sent integer := 0;
+    taken integer := 0;
+BEGIN
+    WHILE taken < cardinality(problems) LOOP
+        taken := taken + 3 + @extschema@._triangle(problems[taken + 1]::integer, problems[taken + 1]::integer);
+        IF taken - sent > 8192 OR taken = cardinality(problems) THEN
+            RETURN NEXT @extschema@._part(problems, sent, taken - sent);
+            sent := taken;
+        END IF;
+    END LOOP;
+END $$;
+
 CREATE OR REPLACE FUNCTION @extschema@._solve(problems float8[]) RETURNS float8[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -128,6 +144,7 @@ BEGIN
     IF problems = '{}' OR NOT @extschema@._has_numpy() THEN
         RETURN @extschema@._plpgsql_solve(problems);
     END IF;
-    EXECUTE 'SELECT @extschema@._numpy_solve(array_send($1))' INTO solutions USING problems;
+    EXECUTE 'SELECT ARRAY(SELECT unnest(@extschema@._numpy_solve(array_send(b))) FROM @extschema@._problem_batches($1) b)'
+    INTO solutions USING problems;
     RETURN solutions;
 END $$;

@@ -23,7 +23,6 @@ CREATE OR REPLACE FUNCTION @extschema@._single_weights(model @extschema@._models
 RETURNS TABLE (component integer, correction float8, weights real[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    components CONSTANT float8[] := fit.components;
     scales CONSTANT float8[] := fit.scale;
     roundings CONSTANT float8[] := ARRAY(
         SELECT CASE WHEN (model.options -> 'center')::boolean
@@ -31,9 +30,10 @@ DECLARE
         FROM unnest(fit.mean, fit.mean_residual) AS u(mean, residual));
 BEGIN
     RETURN QUERY
+    -- A slice of a field copies only itself, unlike that of an array variable.
     SELECT c, w.* FROM generate_series(1, k) AS c, LATERAL (
         SELECT sum(u.weight * u.rounding), array_agg(u.weight)
-        FROM (SELECT @extschema@._single(@extschema@._flush(unnest(components[c:c])) / unnest(scales)) AS weight,
+        FROM (SELECT @extschema@._single(@extschema@._flush(unnest(fit.components[c:c])) / unnest(scales)) AS weight,
                   unnest(roundings) AS rounding) AS u) AS w;
 END $$;
 
@@ -42,7 +42,8 @@ LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off AS
 DECLARE
     fit @extschema@._fits;
 BEGIN
-    FOREACH fit IN ARRAY fits LOOP
+    FOR i IN 1 .. cardinality(fits) LOOP  -- FOREACH would copy the array
+        fit := fits[i];
         -- pgvector indexes no more than 4,000 dimensions, even of halfvec.
         CONTINUE WHEN fit.n_components > 4000 OR NOT @extschema@._suits_single(model, fit);
         INSERT INTO @extschema@._weights

@@ -115,7 +115,7 @@ DECLARE
     wide CONSTANT record := @extschema@._wide_rows(plan);
     is_sparse CONSTANT boolean := @extschema@._is_sparse(plan.source);
     -- A block exists about eight times over, in the eighth of the memory that is set aside for it.
-    block_bytes CONSTANT integer := least(@extschema@._allowed_mb(plan.options) / 64, 16) * 2 ^ 20;
+    block_bytes CONSTANT integer := least(@extschema@._data_mb(plan.options) / 64, 16) * 2 ^ 20;
     -- A sparsevec has at most 16,000 entries. Most have few, so its fetches are joined until they fill a block.
     fetched_rows CONSTANT integer := greatest(1, block_bytes / 8 / CASE WHEN is_sparse
         THEN least((plan).source.width, 16000) + 3 ELSE (plan).source.width + 3 END);

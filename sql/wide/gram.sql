@@ -118,19 +118,29 @@ END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._solve_gram(name text, plan @extschema@._plan, replace boolean)
 RETURNS @extschema@._solved
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET work_mem = '256MB' AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan
+SET work_mem = '4MB' SET hash_mem_multiplier = 1 AS $$
 DECLARE
     moments @extschema@._moments[] := '{}';
     solutions float8[] := '{}';
     whole record;
     solved record;
+    entry float8;
 BEGIN
+    PERFORM set_config('work_mem', @extschema@._work_mem(plan), true);
     FOR whole IN SELECT * FROM @extschema@._query((plan).source.caller_path, @extschema@._whole_groups_sql(plan),
                                                   workers => 0) AS q(key text, block bytea, x float8[])
     LOOP
         solved := @extschema@._gram_of_group(plan, whole.key::jsonb, whole.block, whole.x);
         moments := moments || solved.m;
-        solutions := solutions || solved.solution;
+        -- Only a single element is appended in place. The first group is quicker to copy.
+        IF cardinality(solutions) = 0 THEN
+            solutions := solutions || solved.solution;
+        ELSE
+            FOREACH entry IN ARRAY coalesce(solved.solution, '{}') LOOP
+                solutions := solutions || entry;
+            END LOOP;
+        END IF;
     END LOOP;
     RETURN ROW(@extschema@._wide_job(name, plan, moments, replace), solutions, NULL)::@extschema@._solved;
 END $$;

@@ -1,24 +1,25 @@
 -- Choosing the solver, and refusing before the scan what none of them can do.
 
--- The rows in all and in the largest group, counted up to one past most. The planner's estimate can be far off.
+-- The rows in all, those in the largest group, and the groups, counted up to one row past most.
+-- The planner's estimate can be far off.
 CREATE OR REPLACE FUNCTION @extschema@._count_up_to(
-    source @extschema@._source, most bigint, OUT total float8, OUT largest float8)
+    source @extschema@._source, most bigint, OUT total float8, OUT largest float8, OUT groups float8)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     source.is_array := false;
     source.features[1].value_sql := '0';
     source.features := source.features[1:1];
-    SELECT coalesce(sum(n), 0), coalesce(max(n), 0) INTO total, largest
+    SELECT coalesce(sum(n), 0), coalesce(max(n), 0), count(*) INTO total, largest, groups
     FROM @extschema@._query(source.caller_path, format(
         'SELECT pg_catalog.count(*) FROM (SELECT * FROM %s r LIMIT %s) r%s',
         @extschema@._rows_sql(source), most + 1, @extschema@._group_by_sql(source)), workers => 0) AS q(n bigint);
 END $$;
 
 -- The rows and the components each exist about eight times over as they are packed, copied and solved.
-CREATE OR REPLACE FUNCTION @extschema@._gram_mb(plan @extschema@._plan, rows float8, largest float8) RETURNS float8
+CREATE OR REPLACE FUNCTION @extschema@._gram_mb(plan @extschema@._plan, rows float8, groups float8) RETURNS float8
 LANGUAGE sql IMMUTABLE
-RETURN 64 * ((plan).source.width + 4.0) / 2 ^ 20
-    * (rows + least(rows, (plan).options.n_components * rows / greatest(largest, 1)));
+RETURN 64 * ((plan).source.width + 4.0) / 2 ^ 20 * (rows + least(rows, (plan).options.n_components * groups))
+    + groups * @extschema@._summary_mb(plan);
 
 -- How many vectors the solver "randomized" iterates on. The spare ones speed up the last of the kept.
 CREATE OR REPLACE FUNCTION @extschema@._iterated_vectors(options @extschema@._options) RETURNS integer
@@ -29,11 +30,11 @@ RETURN (options).n_components + greatest(10, (options).n_components / 5);
 CREATE OR REPLACE FUNCTION @extschema@._randomized_mb(plan @extschema@._plan) RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN 128.0 * (plan).source.width * (@extschema@._iterated_vectors(plan.options) + 2) / 2 ^ 20
-    + @extschema@._allowed_mb(plan.options) / 8;
+    + @extschema@._data_mb(plan.options) / 8;
 
 -- Why the solver "gram" cannot take these rows, or NULL if it can.
 CREATE OR REPLACE FUNCTION @extschema@._why_not_gram(
-    plan @extschema@._plan, rows float8, largest float8, is_counted boolean) RETURNS text
+    plan @extschema@._plan, rows float8, largest float8, groups float8, is_counted boolean) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     in_sql CONSTANT boolean := plan.method = 'aggregates';
@@ -42,10 +43,10 @@ DECLARE
 BEGIN
     RETURN CASE
         WHEN cardinality(plan.widths) > 1 THEN 'the solver gram needs arrays of one length in all the groups'
-        WHEN @extschema@._gram_mb(plan, rows, largest) > @extschema@._allowed_mb(plan.options) THEN format(
-            'the solver gram needs about %s MB for %s rows of %s features, but %s MB are allowed',
-            ceil(@extschema@._gram_mb(plan, rows, largest)), counted, (plan).source.width,
-            @extschema@._allowed_mb(plan.options))
+        WHEN @extschema@._gram_mb(plan, rows, groups) > @extschema@._data_mb(plan.options) THEN format(
+            'the solver gram needs about %s MB for %s rows of %s features, but %s',
+            ceil(@extschema@._gram_mb(plan, rows, groups)), counted, (plan).source.width,
+            @extschema@._allowance(plan.options))
         WHEN in_sql AND largest > @extschema@._most_in_plpgsql() THEN format(
             'without NumPy the solver gram takes at most %s rows, not %s', @extschema@._most_in_plpgsql(), largest)
         WHEN in_sql AND (plan).source.width > most_in_vector AND @extschema@._is_sparse(plan.source) THEN format(
@@ -60,11 +61,11 @@ RETURN 'the solver randomized ' || CASE
     WHEN (plan).source.groups <> '{}' THEN 'takes no group_by, since each group would need passes of its own'
     WHEN (plan).method = 'aggregates' THEN 'needs the method numpy or client, since its passes would take hours in SQL'
     WHEN (plan).options.n_components IS NULL THEN 'needs n_components, which with variance is the upper limit'
-    WHEN @extschema@._randomized_mb(plan) > @extschema@._allowed_mb(plan.options) THEN format(
-        'needs about %s MB for %s of %s features, but %s MB are allowed',
-        ceil((@extschema@._randomized_mb(plan) - @extschema@._allowed_mb(plan.options) / 8) * 8 / 7),
+    WHEN @extschema@._randomized_mb(plan) > @extschema@._data_mb(plan.options) THEN format(
+        'needs about %s MB for %s of %s features, but %s',
+        ceil((@extschema@._randomized_mb(plan) - @extschema@._data_mb(plan.options) / 8) * 8 / 7),
         @extschema@._counted((plan).options.n_components, 'component'), (plan).source.width,
-        @extschema@._allowed_mb(plan.options)) END;
+        @extschema@._allowance(plan.options)) END;
 
 CREATE OR REPLACE FUNCTION @extschema@._refuse_solvers(plan @extschema@._plan, reasons text[]) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -99,7 +100,7 @@ DECLARE
     -- Up to here a covariance matrix is cheap, and worth having for update and refit.
     most_narrow CONSTANT integer := 1000;
     too_large CONSTANT text := CASE WHEN asked = 'auto' THEN @extschema@._why_too_large(plan) END;
-    most_rows CONSTANT bigint := @extschema@._allowed_mb(plan.options) / @extschema@._gram_mb(plan, 1, 1) * 2 + 1;
+    most_rows CONSTANT bigint := @extschema@._data_mb(plan.options) / @extschema@._gram_mb(plan, 1, 0) * 2 + 1;
     not_gram text;
     not_randomized text;
     counted record;
@@ -111,7 +112,8 @@ BEGIN
     plan := @extschema@._with_wide_method(plan);
     IF asked <> 'randomized' THEN
         counted := @extschema@._count_up_to(plan.source, most_rows);
-        not_gram := @extschema@._why_not_gram(plan, counted.total, counted.largest, counted.total <= most_rows);
+        not_gram := @extschema@._why_not_gram(
+            plan, counted.total, counted.largest, counted.groups, counted.total <= most_rows);
         -- Where both fit, the rows that gram is the better choice for. In PL/pgSQL it takes a microsecond per cube
         -- of the rows, but from SQL without NumPy there is no other solver for this width.
         worthwhile := CASE WHEN solved_in_server AND NOT @extschema@._has_numpy() THEN 'Infinity'::float8
@@ -137,7 +139,8 @@ CREATE OR REPLACE FUNCTION @extschema@._plan_solver(
     source text, caller_path text, given jsonb, solved_in_server boolean) RETURNS @extschema@._plan
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    plan @extschema@._plan := @extschema@._survey(source, caller_path, given);
+    plan @extschema@._plan := @extschema@._survey(
+        source, caller_path, given || jsonb_build_object('solved_in_server', solved_in_server));
     options @extschema@._options := plan.options;
 BEGIN
     PERFORM @extschema@._check_solvable((plan).source.width, options, false);

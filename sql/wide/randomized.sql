@@ -11,7 +11,7 @@ CREATE OR REPLACE FUNCTION @extschema@._randomized_settings(plan @extschema@._pl
 LANGUAGE sql IMMUTABLE
 RETURN ARRAY[@extschema@._iterated_vectors(plan.options), @extschema@._tolerance(),
     coalesce((plan).options.extra_passes, -1), coalesce((plan).options.seed, 0) & 2147483647,
-    (@extschema@._allowed_mb(plan.options) - @extschema@._randomized_mb(plan)) * 2 ^ 20];
+    (@extschema@._data_mb(plan.options) - @extschema@._randomized_mb(plan)) * 2 ^ 20];
 
 -- The job, with the tolerance that was reached. Falling short is an error, unless the user set the passes.
 CREATE OR REPLACE FUNCTION @extschema@._with_tolerance(job @extschema@._job, reached float8, passes float8)
