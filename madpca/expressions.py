@@ -24,7 +24,7 @@ def _as_array(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
 
 
 def score_columns(schema: str, name: str, fits: Fits, table: Any) -> list[sa.Label[Any]]:
-    """They call `project`, so they always use the model as it is stored."""
+    """They call `project`, so they always use the model as it is stored, or fail if it takes other columns."""
     columns = {column.name: column for column in sa.inspect(table).selectable.columns}
     group_by = fits.options["group_by"]
     for wanted in [*fits.columns, *group_by]:
@@ -43,8 +43,11 @@ def score_columns(schema: str, name: str, fits: Fits, table: Any) -> list[sa.Lab
             _call(schema, "_stable_json", columns[key], returns=postgresql.JSONB),
         )
     ]
+    inputs = sa.cast(sa.literal(fits.inputs_json, sa.Text), postgresql.JSONB)
+    # As a subquery, the check runs once and not for each row.
+    model = sa.select(_call(schema, "_model_taking", sa.literal(name, sa.Text), inputs, returns=sa.Text))
     scores = _call(
-        schema, "project", sa.literal(name, sa.Text), row, sa.func.jsonb_build_object(*pairs), returns=_FLOATS
+        schema, "project", model.scalar_subquery(), row, sa.func.jsonb_build_object(*pairs), returns=_FLOATS
     )
     k = max(len(fit.components) for fit in fits.groups)
     return [sa.Grouping(scores)[i].label(f"pc{i}") for i in range(1, k + 1)]

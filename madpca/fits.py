@@ -74,6 +74,12 @@ class Fits:
         return GroupIndex(self.options["group_by"], self.key_types or {}, keys)
 
     @cached_property
+    def inputs_json(self) -> str:
+        """What a row and its key are laid out by, for `_model_taking` to compare with the stored model."""
+        names = {"columns": self.columns, "is_array": self.is_array, "group_by": self.options["group_by"]}
+        return json.dumps(names | {"key_types": self.key_types}, ensure_ascii=False)
+
+    @cached_property
     def feature_names(self) -> list[str]:
         """An array's are those of the widest group."""
         width = self.largest_shape[1]

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 # So that SQL reads a list of names as it reads every other option.
 _KEEP = "(SELECT keep FROM pg_catalog.jsonb_to_record($4) AS o(keep pg_catalog.text[]))"
+# Checked in the statement that uses the model, so that no replacement can come between the two.
+_SAME_MODEL = "@._model_taking($1, $2::pg_catalog.text::pg_catalog.jsonb)"
 
 
 class Model(Fitted):
@@ -93,9 +95,11 @@ class Model(Fitted):
             return super()._stored_keys(keys, why)
         with self._database._session("Finding groups") as session:
             rows = session.rows(
-                "SELECT @._stored_key($1, k)::pg_catalog.text FROM pg_catalog.jsonb_array_elements("
-                "$2::pg_catalog.text::pg_catalog.jsonb) WITH ORDINALITY AS given(k, i) ORDER BY i",
+                f"SELECT @._stored_key((SELECT {_SAME_MODEL}), k)::pg_catalog.text"
+                " FROM pg_catalog.jsonb_array_elements("
+                "$3::pg_catalog.text::pg_catalog.jsonb) WITH ORDINALITY AS given(k, i) ORDER BY i",
                 self.name,
+                self._fits.inputs_json,
                 key_json(list(keys)),
             )
         return [text and exact_key(text) for (text,) in rows]
@@ -210,14 +214,15 @@ class Model(Fitted):
         row = self._row(x, group_key)
         with self.database._session("Projecting") as session:
             scores: list[float] | None = session.value(
-                "SELECT @.project($1, $2::pg_catalog.float8[], $3)", *row
+                f"SELECT @.project({_SAME_MODEL}, $3::pg_catalog.float8[], $4)", *row
             )
         return scores
 
     def explain_outlier(self, x: object, group_key: Mapping[str, object] | None = None) -> Rows:
         """Each feature's share of one row's reconstruction error and T², the largest first."""
         return self.database._select(
-            "SELECT * FROM @.explain_outlier($1, $2::pg_catalog.float8[], $3)", *self._row(x, group_key)
+            f"SELECT * FROM @.explain_outlier({_SAME_MODEL}, $3::pg_catalog.float8[], $4)",
+            *self._row(x, group_key),
         )
 
     def _row(self, x: object, group_key: Mapping[str, object] | None) -> tuple[object, ...]:
@@ -226,7 +231,7 @@ class Model(Fitted):
             raise InputError(f"expected one row, not {rows.values.shape[0]}", "Use transform for many.")
         own = {name: column[0] for name, column in rows.keys.items()}
         key = (own or None) if group_key is None else group_key
-        return self._stored_name, rows.take(slice(None))[0], self._key_to_send(key)
+        return self._stored_name, self._fits.inputs_json, rows.take(slice(None))[0], self._key_to_send(key)
 
     def _key_to_send(self, key: Key | None) -> str:
         """A key that is not found here goes as it is, since the stored model may have more groups."""
@@ -249,15 +254,20 @@ class Model(Fitted):
 
     def _relation(self, relation: str, order: str) -> Rows:
         """Every column but `model`, and without groups `group_key`."""
-        groups = self._fits.groups
+        chosen = self._fit.key_json if self._fits.is_chosen else None
         with self.database._session("Reading") as session:
             rows = session.rows(
                 f"SELECT * FROM @.{relation} WHERE model = $1"
                 f" AND ($2::pg_catalog.jsonb IS NULL OR group_key = $2) ORDER BY group_key, {order}",
                 self._stored_name,
-                groups[0].key_json if len(groups) == 1 else None,
+                chosen,
             )
-            first = 1 if groups[0].key else 2
+            if not rows:
+                raise NotFoundError(
+                    f'model "{self.name}" has been dropped or changed since it was read',
+                    "Read it again with db.model.",
+                )
+            first = 1 if rows[0][1] else 2
             return Rows(session.column_names[first:], (row[first:] for row in rows))
 
     def score_columns(self, table: sqlalchemy.FromClause) -> list[sqlalchemy.Label[Any]]:

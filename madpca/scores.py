@@ -93,15 +93,16 @@ def batches(
         local_settings(session.connection, _SETTINGS),
     ):
         given = to_json({"alpha": 0.01, **options, "in_order": True})
-        query = session.value("SELECT @._scores_select($1, $2, @._caller_path(), $3)", model, relation, given)
         fits = Fits.read(session, model)
+        query = session.value("SELECT @._scores_select($1, $2, @._caller_path(), $3)", model, relation, given)
         k = int(options.get("n_components") or fits.largest_shape[0])
         # NumPy multiplies many times faster than SQL, which pays unless far more numbers must be sent.
         if not (
             fits.options["group_by"] or fits.is_array or len(fits.columns) > k * _MOST_FEATURES_PER_SCORE
         ):
             names = [column.name for column in describe(session, query)]
-            if names[-k:] == [f"pc{i + 1}" for i in range(k)]:
+            # The model may have been replaced before the query was written.
+            if names[-k:] == [f"pc{i + 1}" for i in range(k)] and Fits.read(session, model) == fits:
                 yield from _scored_here(session, fits, relation, names[:-k], names[-k:])
                 return
         yield from fetch(session, query)

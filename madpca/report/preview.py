@@ -13,7 +13,7 @@ from madpca.fits import Fit, Fits
 from madpca.options import Names
 from madpca.report.figures import Figures, Row, check_count, counted, short
 from madpca.report.specs import PALETTE, Coloring
-from madpca.session import to_json
+from madpca.session import Session, to_json
 from madpca.sources import as_relation
 from madpca.text import cell
 
@@ -74,14 +74,13 @@ def read_preview(model: Model, groups: list[Figures], source: Source, given: Pre
     check_count("n_outliers", options["n_outliers"], least=0)
     fits = [figures.model._fit for figures in groups]
     with model.database._session("Scoring the rows") as session, as_relation(session, source) as relation:
-        # Otherwise the points would be of one model and the arrows of another.
-        if not _numbers(fits) <= _numbers(Fits.read(session, model._stored_name).groups):
-            raise Error(f'model "{model.name}" has changed since it was read', "Read it again with db.model.")
+        _check_unchanged(session, model, fits)
         found = session.value(
             "SELECT @._preview($1, $2, @._caller_path(), $3::text[]::jsonb[], $4)",
             *(model.name, relation, [fit.key_json for fit in fits]),
             to_json({**options, "n_components": max(figures.k for figures in groups)}),
         )
+        _check_unchanged(session, model, fits)
     if found["groups"] is None:
         raise InputError(
             f"{found['source']} has no row that the model can score",
@@ -94,6 +93,17 @@ def read_preview(model: Model, groups: list[Figures], source: Source, given: Pre
     return Preview(
         cell(found["source"]), [cell(name) for name in found["columns"]], coloring, options["alpha"], scored
     )
+
+
+def _check_unchanged(session: Session, model: Model, fits: list[Fit]) -> None:
+    """Otherwise the points would be of one model and the arrows of another."""
+    held, stored = model._fits, Fits.read(session, model._stored_name)
+    if not (
+        held.columns == stored.columns
+        and all(held.options[name] == stored.options[name] for name in ("center", "whiten"))
+        and _numbers(fits) <= _numbers(stored.groups)
+    ):
+        raise Error(f'model "{model.name}" has changed since it was read', "Read it again with db.model.")
 
 
 def _numbers(fits: list[Fit]) -> set[tuple[str, bytes, bytes]]:

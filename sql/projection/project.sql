@@ -19,6 +19,21 @@ BEGIN
     RETURN CASE WHEN stored_key <> key THEN @extschema@._find_fit(stored, stored_key) END;
 END $$;
 
+-- The name, for a client that has laid out a row by the model as it read it. A replaced model may take another row.
+CREATE OR REPLACE FUNCTION @extschema@._model_taking(name text, inputs jsonb) RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored CONSTANT @extschema@._models := @extschema@._find_model(name);
+BEGIN
+    IF @extschema@._inputs_of(stored.columns, stored.is_array, stored.options) <> inputs - 'key_types'
+        OR stored.key_types <> nullif(inputs -> 'key_types', 'null')
+    THEN
+        RAISE object_not_in_prerequisite_state USING HINT = 'Read it again with db.model.',
+            MESSAGE = format('model "%s" has other features or group columns than when it was read', name);
+    END IF;
+    RETURN name;
+END $$;
+
 -- The row less its center, over its scale. NULL if a value is missing and the model does not fill it in.
 CREATE OR REPLACE FUNCTION @extschema@._standardize(model @extschema@._models, fit @extschema@._fits, x float8[])
 RETURNS float8[]
