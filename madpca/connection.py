@@ -46,6 +46,10 @@ class Link:
         return self.conninfo is not None
 
     @property
+    def is_borrowed(self) -> bool:
+        return self._lender.is_borrowed
+
+    @property
     def schema_map(self) -> Mapping[str | None, str | None]:
         return self._lender.schema_map
 

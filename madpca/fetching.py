@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import pyarrow as pa
-from psycopg import Column
+from psycopg import Column, RawServerCursor
+from psycopg.rows import tuple_row
 
 from madpca.records import decode
 from madpca.session import Session, cursor_of
@@ -60,16 +62,29 @@ def fetch(session: Session, query: str) -> Generator[pa.RecordBatch]:
     sent = ", ".join(column.sql.format(alias) for column, alias in zip(columns, aliases, strict=True))
     # One value for each row, because the driver takes far longer to make a Python object than NumPy a column.
     packed = f"SELECT pg_catalog.record_send(ROW({sent})) FROM ({query}) AS s({', '.join(aliases)})"
-    rows = cursor_of(session.connection).stream(packed.encode(), binary=True, size=_ROWS_PER_READ)
-    with closing(rows):  # type: ignore[type-var]
-        records = [record for (record,) in islice(rows, _ROWS_PER_READ)]
+    with _reader(session, packed.encode()) as read:
+        records = [record for (record,) in read(_ROWS_PER_READ)]
         if not records:
             yield pa.RecordBatch.from_pylist([], schema)
         while records:
             batch = decode(records, schema)
             yield batch
             count = 1 + _BYTES_PER_BATCH * len(batch) // max(batch.nbytes, 8 * len(batch))
-            records = [record for (record,) in islice(rows, count)]
+            records = [record for (record,) in read(count)]
+
+
+@contextmanager
+def _reader(session: Session, query: bytes) -> Iterator[Callable[[int], Iterable[tuple[Any, ...]]]]:
+    """A function that gives the next so many rows."""
+    if session.link.is_borrowed:
+        # A stream keeps the server at work meanwhile, but would block the owner's own statements for ever.
+        name = "madpca_batches"
+        with RawServerCursor(session.connection, name, row_factory=tuple_row, scrollable=False) as cursor:
+            yield cursor.execute(query, binary=True).fetchmany
+    else:
+        rows = cursor_of(session.connection).stream(query, binary=True, size=_ROWS_PER_READ)
+        with closing(rows):  # type: ignore[type-var]
+            yield lambda count: islice(rows, count)
 
 
 def _column(column: Column, element: str | None, is_array: bool) -> _Column:

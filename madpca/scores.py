@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, contextmanager
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+from psycopg.pq import TransactionStatus
 from threadpoolctl import ThreadpoolController
 
 from madpca.client import one_blas_thread
@@ -25,7 +26,12 @@ if TYPE_CHECKING:
     from madpca.sources import Source
 
 # People put the scores beside the frame that they loaded, so nothing may shuffle the rows.
-_SETTINGS = {"max_parallel_workers_per_gather": "0", "synchronize_seqscans": "off", "jit": "off"}
+_SETTINGS = {
+    "max_parallel_workers_per_gather": "0",
+    "synchronize_seqscans": "off",
+    "jit": "off",
+    "cursor_tuple_fraction": "1",
+}
 _MOST_FEATURES_PER_SCORE = 10
 _ROWS_SHOWN = 10
 
@@ -91,6 +97,7 @@ def batches(
         database._session(f"Scoring with {model}") as session,
         as_relation(session, source) as relation,
         local_settings(session.connection, _SETTINGS),
+        _may_stop_early(session),
     ):
         given = to_json({"alpha": 0.01, **options, "in_order": True})
         fits = Fits.read(session, model)
@@ -106,6 +113,17 @@ def batches(
                 yield from _scored_here(session, fits, relation, names[:-k], names[-k:])
                 return
         yield from fetch(session, query)
+
+
+@contextmanager
+def _may_stop_early(session: Session) -> Iterator[None]:
+    """Leaving the loop is no failure. A rollback would undo what the connection's owner wrote inside it."""
+    try:
+        yield
+    except GeneratorExit:
+        is_sound = session.connection.info.transaction_status == TransactionStatus.INTRANS
+        if not (session.link.is_borrowed and is_sound):
+            raise
 
 
 def _scored_here(

@@ -31,7 +31,7 @@ def turn_on(shared: object) -> Iterator[None]:
     if has_turn(shared):
         raise Error(
             "this connection is in the middle of another call",
-            "Finish or close the loop over batches() first, or use a second connection.",
+            "Finish or close the loop over score_batches() first, or use a second connection.",
         )
     turn = _turns.setdefault(shared, _Turn())
     with turn.lock:
