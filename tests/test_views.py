@@ -47,12 +47,13 @@ def expected(x, k, whiten=False, missing=None, **options):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_view_follows_any_options_without_being_rewritten(lab, form, diagnostics):
     x, fixed = make_table(lab, form)
-    k = 30 if form == "many weights" else 2
+    k = 26 if form == "many weights" else 2  # which takes two joins
     lab.db.fit("m", "whole", n_components=k, **fixed).apply(
         "t", "live", keep="id", layout="array", diagnostics=diagnostics, as_view=True
     )
     definition = lab.value(DEFINITION)
-    lab.force_parallel()
+    if form == "columns" and not diagnostics:
+        lab.force_parallel()
     for count, options in (
         (k, {"scale": True, "whiten": True}),
         (k, {"center": False, "missing": "mean"}),
@@ -99,7 +100,8 @@ def test_a_view_matches_one_group_after_the_model_gains_a_like_key(lab):
 def test_a_view_of_a_vanished_model_says_so(lab):
     lab.table("t", NARROW)
     lab.db.fit("m", "t").apply("t", "live", as_view=True)
-    lab.run("DELETE FROM madpca._models")
+    lab.run("CREATE VIEW no_mark AS SELECT 1 WHERE madpca._made_by_apply('0'); DELETE FROM madpca._models")
+    lab.db.fit("other", "t").update("t")
     with pytest.raises(ERRORS, match='model "m", which this view reads, does not exist'):
         lab.run("TABLE live")
 

@@ -32,6 +32,19 @@ RETURN split_part(definition, '_made_by_apply', -1) !~ '^"?[(]''[0-9a-f]+''::"?t
         SELECT count(*) FROM regexp_matches(split_part(definition, chr(10) || '   FROM ', 1),
             '^ ?(SELECT|  ) ("?r"?[.])?"?c[0-9]+"?( AS |,$)', 'gn'));
 
+-- The mark in a view's definition, or NULL if it is not one that apply wrote.
+CREATE OR REPLACE FUNCTION @extschema@._recipe_in(definition text) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    recipe jsonb;
+BEGIN
+    recipe := convert_from(decode(
+        substring(split_part(definition, '_made_by_apply', -1) FROM '^"?[(]''([0-9a-f]+)'''), 'hex'), 'UTF8')::jsonb;
+    RETURN CASE WHEN jsonb_typeof(recipe -> 'keep') = 'array' THEN recipe END;
+EXCEPTION WHEN data_exception THEN
+    RETURN NULL;
+END $$;
+
 -- All the views of apply, or the one that is given. A view of version 0.1.0 holds its model's numbers as constants.
 CREATE OR REPLACE FUNCTION @extschema@._views(only_view oid DEFAULT NULL)
 RETURNS TABLE (view regclass, owner regrole, source oid, recipe jsonb, has_constants boolean, is_edited boolean)
@@ -48,9 +61,7 @@ BEGIN
     JOIN pg_depend d ON d.refclassid = f.tableoid AND d.refobjid = f.oid
     JOIN pg_rewrite r ON d.classid = r.tableoid AND d.objid = r.oid
     JOIN pg_class v ON v.oid = r.ev_class,
-        pg_get_viewdef(v.oid) AS definition,
-        LATERAL (SELECT convert_from(decode(substring(split_part(definition, '_made_by_apply', -1)
-            FROM '^"?[(]''([0-9a-f]+)'''), 'hex'), 'UTF8')::jsonb OFFSET 0) AS marked(recipe)
+        pg_get_viewdef(v.oid) AS definition, @extschema@._recipe_in(definition) AS marked(recipe)
     WHERE f.proname = '_made_by_apply' AND f.pronamespace = @extschema@._schema() AND v.oid = coalesce(only_view, v.oid)
       AND marked.recipe IS NOT NULL
     ORDER BY v.oid;
