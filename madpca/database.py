@@ -153,6 +153,10 @@ class Database:
         """
         from madpca import loading  # here, so that other calls need not import Arrow
 
+        if isinstance(frame, str) and hasattr(name, "shape"):
+            raise InputError(
+                "load takes the data frame first, and then the name", f"Call db.load(frame, {frame!r})."
+            )
         with self._session(f"Loading {name}") as session:
             return loading.load(session, frame, relation_name(session, name), replace)
 

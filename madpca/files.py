@@ -52,7 +52,10 @@ def read_rows(path: Path, delimiter: str) -> pa.RecordBatchReader:
             )
         schema = _csv_schema(_csv_text(path, delimiter))
     except (pa.ArrowException, UnicodeDecodeError) as error:
-        raise InputError(f"cannot read {path}: {error}") from None
+        hint = "If another character separates the fields, give it, as in --delimiter ';'."
+        raise InputError(
+            f"cannot read {path}: {error}", hint if "CSV parse error" in str(error) else None
+        ) from None
     batches = (
         pa.record_batch(list(map(_typed, batch.columns, schema.types)), schema=schema)
         for batch in _csv_text(path, delimiter)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +14,7 @@ from madpca.cells import plain, to_floats
 from madpca.errors import InputError
 from madpca.named import Named, find_names
 from madpca.session import Floats
-from madpca.text import suggestion
+from madpca.text import counted, suggestion
 
 _MOST_LISTED = 5
 _UNNAMED = "the rows are not a table of numbers: a value"
@@ -81,6 +82,11 @@ def _from_columns(named: Named, wanted: Wanted) -> Floats:
     names = wanted.columns
     present = sum(name in named.found for name in names)
     if wanted.allows_fewer:
+        if extra := [name for name in named.others if re.fullmatch(r"pc[1-9]\d*", name)]:
+            raise InputError(
+                f"the model has {counted(len(names), 'component')}, but the scores have {extra[0]!r}",
+                "Leave it out, or use the model that made these scores.",
+            )
         names = names[: max(present, 1)]
     elif wanted.array and not present:
         names = [wanted.array]

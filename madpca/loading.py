@@ -122,7 +122,10 @@ def _check_names(names: list[str]) -> None:
     if not names:
         raise InputError("there are no columns to load")
     if "" in names:
-        raise InputError(f"column {names.index('') + 1} has no name", "Name it, or leave it out.")
+        raise InputError(
+            f"column {names.index('') + 1} has no name",
+            "Name it, or leave it out. If it is pandas' index, write the file with index=False.",
+        )
     [(commonest, count)] = Counter(names).most_common(1)
     if count > 1:
         raise InputError(f'{count} columns have the name "{commonest}"', "Rename them, or leave some out.")

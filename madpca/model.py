@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Generator, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -72,6 +73,11 @@ class Model(Fitted):
 
     def group(self, key: Mapping[str, object] | None = None, /, **values: object) -> Model:
         """One group's numbers, as in `model.group(species="Adelie")`. Calls that write still use all groups."""
+        if not isinstance(key, Mapping | None):
+            raise InputError(
+                f"a group's key names its columns, so it cannot be {key!r}",
+                f"Write it as in model.group({self.group_keys[0]!r}).",
+            )
         wanted = {**(key or {}), **values}
         (found,) = self._find_groups([wanted])
         if found is None:
@@ -118,6 +124,8 @@ class Model(Fitted):
         replace: bool = False,
     ) -> int | None:
         """Write the scores of `source` to `output`. Returns the rows written, or None for a view."""
+        if isinstance(n_components, Real) and n_components % 1:  # which SQL would round
+            raise InputError(f"n_components must be a whole number, not {n_components}")
         if as_view and is_select(source):
             raise InputError(
                 "a view cannot be made over a select", "Create a view of the select, and apply to that."

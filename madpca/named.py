@@ -86,6 +86,8 @@ def _pick(
 def _fields(row: Any, wanted: set[str]) -> Named | None:
     """None for what has no names."""
     if hasattr(row, "_fields"):
+        if len(row._fields) == 1 and hasattr(row[0], "__mapper__"):  # a row of select(MappedClass)
+            return _mapped_fields(row[0], wanted)
         return _pick(row._fields, row.__getitem__, wanted)
     if isinstance(row, np.ndarray | np.void):
         names = row.dtype.names
@@ -97,12 +99,21 @@ def _fields(row: Any, wanted: set[str]) -> Named | None:
                 return None
             _refuse_integers(labels)
         return _pick(labels, lambda i: row[labels[i]], wanted)
+    if hasattr(row, "__mapper__"):
+        return _mapped_fields(row, wanted)
     attributes = getattr(row, "__dict__", ())
-    # An object that SQLAlchemy maps loads its values only when they are asked for.
-    if is_dataclass(row) or hasattr(row, "__mapper__") or not wanted.isdisjoint(attributes):
+    if is_dataclass(row) or not wanted.isdisjoint(attributes):
         found = {name: getattr(row, name) for name in wanted if hasattr(row, name)}
         return Named(found, [name for name in attributes if name not in found], is_table=False)
     return None
+
+
+def _mapped_fields(row: Any, wanted: set[str]) -> Named:
+    """A model knows the names of the table's columns, so these come before the names of attributes."""
+    attributes = {name: name for name in wanted if hasattr(type(row), name) or name in vars(row)}
+    attributes |= {column.name: key for key, column in row.__mapper__.columns.items()}
+    found = {name: getattr(row, key) for name, key in attributes.items() if name in wanted}
+    return Named(found, [name for name in attributes if name not in found], is_table=False)
 
 
 def _refuse_integers(labels: list[Any]) -> None:

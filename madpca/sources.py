@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from psycopg import ClientCursor, sql
+from psycopg import ClientCursor, errors, sql
 
-from madpca.errors import InputError
+from madpca.errors import InputError, NotFoundError
 from madpca.session import Session
 
 if TYPE_CHECKING:
@@ -30,7 +30,9 @@ def relation_name(session: Session, relation: Output) -> str:
     if not isinstance(table, sqlalchemy.TableClause):
         raise InputError(
             f"expected the name of a table or a SQLAlchemy Table, not a {type(relation).__name__}",
-            "A source to read may also be a select().",
+            "Copy a data frame to a table with db.load(frame, name), or score it in memory with model.transform."
+            if hasattr(relation, "shape")
+            else "A source to read may also be a select().",
         )
     schema = session.link.schema_map.get(table.schema, table.schema)
     return sql.Identifier(*filter(None, [schema, table.name])).as_string()
@@ -48,7 +50,14 @@ def is_select(source: object) -> bool:
 def as_relation(session: Session, source: Source) -> Iterator[str]:
     """The source's name. A select becomes a temporary view for as long as it is needed."""
     if not is_select(source):
-        yield relation_name(session, source)  # type: ignore[arg-type]
+        try:
+            yield relation_name(session, source)  # type: ignore[arg-type]
+        except (errors.UndefinedTable, errors.InvalidSchemaName, errors.InvalidName) as error:
+            is_file = isinstance(source, str) and source.lower().endswith((".csv", ".parquet"))
+            if not (is_file and str(source) in (message := error.diag.message_primary or "")):
+                raise
+            hint = 'A file must be copied to a table first, with "madpca load" or db.load.'
+            raise NotFoundError(message, hint, error.sqlstate) from None
         return
     session.run(f"CREATE VIEW {_VIEW} AS {_select_sql(session, source)}")
     yield _VIEW

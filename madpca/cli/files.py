@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import madpca
-from madpca.cli.common import DEFAULT_CONNECTION, Connection, Names, say, split_names
+from madpca.cli.common import DEFAULT_CONNECTION, Connection, Integer, Names, say, split_names, warn
 
 
 def load(
@@ -29,7 +29,10 @@ def load(
     from madpca.files import read_rows
 
     with connection.open() as db:
-        written = db.load(read_rows(file, delimiter), name, replace=replace)
+        rows = read_rows(file, delimiter)
+        written = db.load(rows, name, replace=replace)
+    if len(rows.schema) == 1 and (others := set(rows.schema.names[0]) & set(";\t|") - {delimiter}):
+        warn(f"the file was read as one column. If {min(others)!r} separates its fields, set --delimiter.")
     say(f"Wrote {written} rows to {name}.")
 
 
@@ -40,7 +43,7 @@ def scores(
     *,
     output: Path | None = None,
     keep: Names = None,
-    n_components: int | None = None,
+    n_components: Integer | None = None,
     layout: Literal["columns", "array", "vector"] | None = None,
     diagnostics: bool = False,
     alpha: float = 0.01,

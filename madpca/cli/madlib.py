@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 from cyclopts import Parameter
 
-from madpca.cli.common import DEFAULT_CONNECTION, Connection, Names, say, split_names
+from madpca.cli.common import DEFAULT_CONNECTION, Connection, Integer, Names, say, split_names
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    k: int | None = None
+    k: Integer | None = None
     """How many components to keep; with --variance, the upper limit."""
     variance: float | None = None
     """Keep the fewest components that reach this share, in (0, 1]."""
     grouping_cols: str | None = None
     """One model per combination of these columns, with commas between."""
-    lanczos_iter: int = 0
+    lanczos_iter: Integer = 0
     """Accepted, with no effect."""
     use_correlation: bool = False
     """Divide by the standard deviations."""
@@ -42,7 +42,7 @@ class Variables:
     """Say how the source is read."""
     grouping_cols: str | None = None
     """One matrix per combination of these columns, with commas between."""
-    n_groups_per_run: int = 10
+    n_groups_per_run: Integer = 10
     """Accepted, with no effect."""
 
 
@@ -86,8 +86,8 @@ def pca_sparse_train(
     row_id: str,
     col_id: str,
     val_id: str,
-    row_dim: int,
-    col_dim: int,
+    row_dim: Integer,
+    col_dim: Integer,
     /,
     *,
     training: Training = _TRAINING,
@@ -138,8 +138,8 @@ def pca_sparse_project(
     row_id: str,
     col_id: str,
     val_id: str,
-    row_dim: int,
-    col_dim: int,
+    row_dim: Integer,
+    col_dim: Integer,
     /,
     *,
     projecting: Projecting = _PROJECTING,

@@ -9,6 +9,7 @@ from madpca.cli.common import (
     Components,
     Connection,
     Data,
+    Integer,
     Precision,
     Scan,
     Solving,
@@ -41,7 +42,7 @@ def fit(
     components: Components = _DEFAULT_COMPONENTS,
     data: Data = _DEFAULT_DATA,
     solving: Solving = _DEFAULT_SOLVING,
-    in_memory_threshold: int = 0,
+    in_memory_threshold: Integer = 0,
     replace: bool = False,
     connection: Connection = DEFAULT_CONNECTION,
 ) -> None:

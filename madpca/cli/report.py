@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from madpca.cli.common import DEFAULT_CONNECTION, Connection, Names, say, split_names
+from madpca.cli.common import DEFAULT_CONNECTION, Connection, Integer, Names, say, split_names
 from madpca.cli.show import read_model
 
 
@@ -14,12 +14,12 @@ def report(
     source: str | None = None,
     color: str | None = None,
     keep: Names = None,
-    n_points: int | None = None,
-    n_outliers: int | None = None,
+    n_points: Integer | None = None,
+    n_outliers: Integer | None = None,
     alpha: float | None = None,
     threshold: float = 0.9,
-    n_components: int = 10,
-    n_features: int = 30,
+    n_components: Integer = 10,
+    n_features: Integer = 30,
     group_key: str | None = None,
     connection: Connection = DEFAULT_CONNECTION,
 ) -> None:

@@ -6,7 +6,16 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import madpca
-from madpca.cli.common import DEFAULT_CONNECTION, Connection, Names, print_table, say, split_names
+from madpca.cli.common import (
+    DEFAULT_CONNECTION,
+    Connection,
+    Integer,
+    Names,
+    print_table,
+    say,
+    split_names,
+    warn,
+)
 from madpca.cli.show import read_key
 
 Values = Annotated[str, Parameter(allow_leading_hyphen=True)]
@@ -27,7 +36,7 @@ def apply(
     /,
     *,
     keep: Names = None,
-    n_components: int | None = None,
+    n_components: Integer | None = None,
     layout: Literal["columns", "array", "vector"] | None = None,
     diagnostics: bool = False,
     alpha: float = 0.01,
@@ -99,7 +108,14 @@ def project(
         group_key: The row's group, as a JSON object.
     """
     with connection.open() as db:
-        say(json.dumps(db.model(model).project(*_row(values, group_key))))
+        stored, (row, key) = db.model(model), _row(values, group_key)
+        scores = stored.project(row, key)
+        if scores is None:
+            try:
+                stored.group(key)
+            except madpca.NotFoundError as error:
+                warn(str(error))
+        say(json.dumps(scores))
 
 
 def explain_outlier(

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import madpca
-from madpca.cli.common import DEFAULT_CONNECTION, Connection
+from madpca.cli.common import DEFAULT_CONNECTION, Connection, Integer
 
 if TYPE_CHECKING:
     from madpca import Database, Model
@@ -30,8 +30,8 @@ def show(
     *,
     json: bool = False,
     threshold: float = 0.9,
-    n_components: int = 6,
-    n_features: int = 12,
+    n_components: Integer = 6,
+    n_features: Integer = 12,
     group_key: str | None = None,
     connection: Connection = DEFAULT_CONNECTION,
 ) -> None:

@@ -4,7 +4,16 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from madpca.cli.common import DEFAULT_CONNECTION, Connection, Names, print_table, say, split_names
+from madpca.cli.common import (
+    DEFAULT_CONNECTION,
+    Connection,
+    Integer,
+    Names,
+    print_table,
+    say,
+    split_names,
+    whole_numbers,
+)
 
 
 def apply_in_place(
@@ -16,7 +25,7 @@ def apply_in_place(
     layout: Literal["array", "vector"] | None = None,
     trigger: bool = False,
     overwrite: bool = False,
-    batch_rows: int = 10_000,
+    batch_rows: Integer = 10_000,
     connection: Connection = DEFAULT_CONNECTION,
 ) -> None:
     """Fill a column of a table with its scores, in batches. Run it again to resume.
@@ -68,12 +77,14 @@ def recall(
     /,
     *,
     features: Names = None,
-    n_components: Annotated[list[int] | None, Parameter(consume_multiple=True)] = None,
-    neighbors: int = 10,
-    candidates: int | None = None,
+    n_components: Annotated[
+        list[int] | None, Parameter(converter=whole_numbers, consume_multiple=True)
+    ] = None,
+    neighbors: Integer = 10,
+    candidates: Integer | None = None,
     target: float = 0.9,
-    rows: int = 5000,
-    seed: int = 0,
+    rows: Integer = 5000,
+    seed: Integer = 0,
     connection: Connection = DEFAULT_CONNECTION,
 ) -> None:
     """Measure how many nearest neighbours survive at each size, and recommend one.
