@@ -50,7 +50,9 @@ BEGIN
         WHERE seconds < plan.seconds / 1.5;
         RAISE NOTICE 'about % rows of % features will take about % s with method "%"',
             round(plan.rows), (plan).source.width, ceil(plan.seconds), plan.method
-            USING HINT = concat_ws(E'\n', advice, 'The option sample uses a part of the rows.');
+            USING HINT = concat_ws(E'\n', @extschema@._if_offered(plan.options, 'method', advice),
+                coalesce(@extschema@._if_offered(plan.options, 'sample', 'The option sample uses a part of the rows.'),
+                    'A view can pick a part of the rows.'));
     END IF;
     RETURN plan;
 END $$;

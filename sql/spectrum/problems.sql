@@ -115,8 +115,8 @@ BEGIN
     ELSIF in_server AND width > most_in_plpgsql AND NOT @extschema@._has_numpy() THEN
         RAISE program_limit_exceeded USING
             MESSAGE = format('without NumPy, SQL can fit at most %s features, not %s', most_in_plpgsql, width),
-            HINT = 'Fit from Python or with "madpca fit", or run "madpca install --plpython" as a superuser. '
-                   'For few rows, set solver to gram.';
+            HINT = 'Fit from Python or with "madpca fit", or run "madpca install --plpython" as a superuser.'
+                || coalesce(@extschema@._if_offered(options, 'solver', ' For few rows, set solver to gram.'), '');
     END IF;
 END $$;
 
