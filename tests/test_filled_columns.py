@@ -4,8 +4,10 @@ import numpy as np
 import oracle
 import psycopg
 import pytest
-from support import ERRORS, every_interface, new_role
+from support import ERRORS, SCHEMA, every_interface, new_role
 from test_vectors_in_place import fill
+
+import madpca
 
 X = oracle.correlated(40, 3)
 PCA = oracle.pca(X)
@@ -101,7 +103,10 @@ def test_a_column_that_was_unguarded_is_checked(lab, before, after, table):
     lab.run(
         f"{before}; UPDATE {table} SET x1 = 0 WHERE id = 1; UPDATE {table} SET x1 = NULL WHERE id = 2; {after}"
     )
+    assert (table,) not in lab.rows("SELECT source::text FROM madpca.filled_columns()")
+    assert lab.noticed("is no longer kept current")
     fill(lab, table=table)
+    assert (table,) in lab.rows("SELECT source::text FROM madpca.filled_columns()")
     assert lab.noticed("corrected the stale scores of 2 rows")
     lab.run(f"UPDATE {table} SET x1 = 0 WHERE id = 3")
     assert empty_rows(lab, table) == [2, 3]
@@ -178,6 +183,62 @@ def test_partitions_are_guarded_however_they_come(lab):
     lab.run("INSERT INTO u SELECT 102, x1, x2, x3 FROM t WHERE id = 1")
     expected = oracle.pca(X, scale=True).scores[0, :2]
     assert lab.value("SELECT s FROM u WHERE id = 102") == pytest.approx(expected)
+
+
+@either_mode
+def test_the_next_call_corrects_an_attached_partition(lab, trigger):
+    lab.run("""
+        CREATE TABLE u (LIKE t) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF u FOR VALUES FROM (0) TO (100);
+        INSERT INTO u TABLE t""")
+    fill(lab, table="u")
+    lab.run("""
+        CREATE TABLE high (LIKE u INCLUDING ALL);
+        INSERT INTO high SELECT id + 100, x1 + 1, x2, x3, s FROM u;
+        ALTER TABLE u ATTACH PARTITION high DEFAULT""")
+    fill(lab, table="u", trigger=trigger)
+    assert empty_rows(lab, "u") == []
+
+    lab.run("ALTER TABLE u DETACH PARTITION low; UPDATE low SET x1 = 0")
+    assert lab.rows("SELECT source::text FROM madpca.filled_columns()") == [("u",)]
+    lab.run("ALTER TABLE u ATTACH PARTITION low FOR VALUES FROM (0) TO (100)")
+    fill(lab, table="u")
+    assert empty_rows(lab, "u") == []
+
+    with psycopg.connect(lab.dsn) as writer:  # checked partitions are not locked again
+        writer.execute(f"LOCK TABLE {lab.schema}.u IN ROW EXCLUSIVE MODE")
+        lab.run("SET lock_timeout = '1s'")
+        assert fill(lab, table="u") == 0
+    lab.run("DROP TABLE u")
+
+
+@either_mode
+def test_writes_get_no_scores_after_an_input_is_dropped(lab, trigger):
+    fill(lab, trigger=trigger)
+    lab.run("""
+        ALTER TABLE t DROP x3 CASCADE;
+        UPDATE t SET x1 = 0 WHERE id = 1;
+        INSERT INTO t VALUES (41, 1, 2, '{7, 7}')""")
+    assert lab.rows("SELECT id FROM t WHERE s IS NULL ORDER BY id") == [(1,), (41,)]
+    assert lab.rows("SELECT * FROM madpca.filled_columns()") == []
+    lab.run("ALTER TABLE t ADD x3 float8 DEFAULT 1")
+    fill(lab)
+    assert empty_rows(lab) == []
+
+
+@pytest.mark.needs("superuser")
+def test_missing_rights_are_named(lab):
+    fill(lab, trigger=True)
+    with new_role(lab.dsn) as (role, dsn), psycopg.connect(dsn, autocommit=True) as other:
+        lab.run(f"GRANT ALL ON SCHEMA {lab.schema} TO {role}; GRANT ALL ON t TO {role}")
+        with pytest.raises(psycopg.errors.InsufficientPrivilege, match=r'(?s)column "s".*grant_access'):
+            other.execute("INSERT INTO t VALUES (41, 1, 2, 3)")
+        lab.run(f"SELECT madpca.grant_access('{role}')")
+        other.execute("""
+            CREATE TABLE u AS SELECT x1, x2, x3 FROM t;
+            ALTER TABLE u ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY""")
+        with pytest.raises(ERRORS, match="row-level security applies"):
+            madpca.connect(other, SCHEMA).model("m").apply_in_place("u", "s")
 
 
 @pytest.mark.needs("superuser")

@@ -180,6 +180,18 @@ def test_the_upgrade_guards_the_columns_of_the_first_release(empty_dsn):
         assert 'column "a"' in left["problem"]
 
 
+@pytest.mark.needs("createdb")
+def test_a_trigger_that_was_disabled_does_not_compute_after_the_upgrade(empty_dsn):
+    with psycopg.connect(empty_dsn, autocommit=True) as connection:
+        released.restore(connection)
+        connection.execute(f"{TABLE.format('t')}; {ROWS.format('t')}; SELECT madpca.fit('m', 't')")
+        connection.execute("CALL madpca.apply_in_place('m', 't', 's', trigger => true)")
+        connection.execute("ALTER TABLE t DISABLE TRIGGER USER")
+        madpca.connect(connection).install(extensions=False)
+        connection.execute("UPDATE t SET a = 0 WHERE id = 1; INSERT INTO t VALUES (10, 1, 2)")
+        assert empty_rows(connection, "t") == [1, 10]
+
+
 @pytest.mark.needs("superuser")
 def test_the_upgrade_guards_the_column_of_a_role_that_only_reads_models(empty_dsn):
     with psycopg.connect(empty_dsn, autocommit=True) as admin, new_role(empty_dsn) as (role, _):

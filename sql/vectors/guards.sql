@@ -1,7 +1,7 @@
 -- The triggers that guard a filled column: making them, and taking over a column that had none.
 
 -- In the order in which they fire. None may name the filled column, or dropping that would need CASCADE.
-CREATE OR REPLACE FUNCTION @extschema@._guard_events(relation oid, inputs text[])
+CREATE OR REPLACE FUNCTION @extschema@._guard_events(relation oid, link_id text, inputs text[])
 RETURNS TABLE (number integer, cause text, event text, condition text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -17,14 +17,18 @@ BEGIN
         (2, 'inputs_changed', 'BEFORE UPDATE', inputs_differ),
         (3, 'inputs_set', 'BEFORE INSERT OR UPDATE OF ' || @extschema@._commas(@extschema@._each('%I', inputs)), NULL),
         (4, 'inserted', 'AFTER INSERT', is_followed),
-        (5, 'updated', 'AFTER UPDATE', inputs_differ || ' AND ' || is_followed);
+        (5, 'updated', 'AFTER UPDATE', inputs_differ || ' AND ' || is_followed),
+        -- This one names no input, so it outlives those that DROP COLUMN ... CASCADE takes away.
+        (6, 'input_dropped', 'BEFORE INSERT OR UPDATE',
+            format('@extschema@._has_lost_input(%L::regclass, %L)', relation::regclass, link_id));
 END $$;
 
 -- Whether every table of the family has all the triggers, and none has been switched off since they were made.
 CREATE OR REPLACE FUNCTION @extschema@._is_guarded(link @extschema@._link) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    causes CONSTANT text[] := ARRAY(SELECT cause FROM @extschema@._guard_events(link.relation, link.inputs));
+    causes CONSTANT text[] := ARRAY(
+        SELECT cause FROM @extschema@._guard_events(link.relation, link.id, link.inputs));
 BEGIN
     RETURN link.digest IS NOT NULL AND NOT EXISTS (
         SELECT FROM @extschema@._family(link.relation) f WHERE NOT causes <@ ARRAY(
@@ -58,7 +62,7 @@ BEGIN
     FOR t IN
         -- With the table in the name, one that has its own triggers can still be attached as a partition.
         SELECT f.oid::regclass AS relation, format('%s%s_%s', prefix, f.oid, e.number) AS name, e.*
-        FROM @extschema@._family(link.relation) f, @extschema@._guard_events(f.oid, link.inputs) e
+        FROM @extschema@._family(link.relation) f, @extschema@._guard_events(f.oid, link.id, link.inputs) e
         WHERE f.oid = link.relation OR NOT f.relispartition
     LOOP
         EXECUTE format(
@@ -80,8 +84,24 @@ BEGIN
     END LOOP;
 END $$;
 
--- Corrects the scores of a column that was without its triggers for a time. The table must be locked.
-CREATE OR REPLACE FUNCTION @extschema@._correct_scores(link @extschema@._link, caller_path text) RETURNS void
+-- ATTACH PARTITION copies the triggers, but checks no scores. So a partition is unchecked until its copy has
+-- a comment, which DETACH drops with it.
+CREATE OR REPLACE FUNCTION @extschema@._unchecked_partitions(link @extschema@._link)
+RETURNS TABLE (part regclass, trigger_name name, is_owned boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT f.oid::regclass, t.trigger_name, pg_has_role(f.relowner, 'USAGE')
+    FROM @extschema@._family(link.relation) f, @extschema@._triggers(f.oid) t
+    WHERE f.relkind = 'r' AND t.id = link.id AND t.is_copy AND t.cause = 'inputs_set' AND (
+        SELECT obj_description(g.oid, 'pg_trigger') IS NULL FROM pg_trigger g
+        WHERE g.tgrelid = f.oid AND g.tgname = t.trigger_name);
+END $$;
+
+-- Corrects the scores in tables that were without their triggers for a time: those given, or else the whole family.
+-- They must be locked.
+CREATE OR REPLACE FUNCTION @extschema@._correct_scores(
+    link @extschema@._link, caller_path text, tables regclass[] DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
     -- An old snapshot hides a row's latest change, but locking the row then fails.
@@ -89,8 +109,15 @@ DECLARE
         CASE WHEN current_setting('transaction_isolation') <> 'read committed' THEN 'FOR NO KEY UPDATE' END);
     corrected CONSTANT bigint := (
         SELECT sum(@extschema@._write_scores(@extschema@._link_of(f.oid, link.column_name), caller_path, rows_clause))
-        FROM @extschema@._family(link.relation) f WHERE f.relkind = 'r');
+        FROM @extschema@._family(link.relation) f WHERE f.relkind = 'r' AND (tables IS NULL OR f.oid = ANY (tables)));
+    checked record;
 BEGIN
+    FOR checked IN
+        SELECT * FROM @extschema@._unchecked_partitions(link) WHERE is_owned AND (tables IS NULL OR part = ANY (tables))
+    LOOP
+        EXECUTE format('COMMENT ON TRIGGER %I ON %s IS %L',
+            checked.trigger_name, checked.part, 'madpca has checked the scores that this partition came with.');
+    END LOOP;
     IF corrected > 0 THEN
         RAISE WARNING 'corrected the stale scores of % in %',
             @extschema@._counted(corrected, 'row'), @extschema@._link_text(link);

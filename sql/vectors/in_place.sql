@@ -3,6 +3,11 @@
 CREATE OR REPLACE FUNCTION @extschema@._refuse_to_fill(relation regclass) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    IF row_security_active(relation) THEN
+        RAISE insufficient_privilege USING MESSAGE = format(
+            'cannot fill a column of %s: row-level security applies to role "%s"', relation, current_user),
+            HINT = 'Use a role with BYPASSRLS, or the owner after ALTER TABLE ... NO FORCE ROW LEVEL SECURITY.';
+    END IF;
     RAISE wrong_object_type USING HINT = 'Use apply, which writes a new table.', MESSAGE = format(
         'cannot fill a column of %s: it is not a local table that this role can read whole', relation);
 END $$;
@@ -182,7 +187,7 @@ BEGIN
     END IF;
 END $$;
 
--- Makes the column ready, and returns the table. A call that only resumes changes nothing, and blocks no writer.
+-- Makes the column ready, and returns the table. A call that only resumes blocks no writer, except in new partitions.
 CREATE OR REPLACE FUNCTION @extschema@._start_filling(
     name text, source_name text, output text, caller_path text, layout text, with_trigger boolean, overwrite boolean,
     batch_rows integer) RETURNS oid
@@ -193,6 +198,7 @@ DECLARE
     source @extschema@._source;
     link @extschema@._link;
     only_resumes boolean;
+    unchecked regclass[];
 BEGIN
     PERFORM @extschema@._check_option(layout IN ('array', 'vector'), 'layout', layout, 'array or vector'),
         @extschema@._check_option(batch_rows >= 1, 'batch_rows', batch_rows, 'at least 1'),
@@ -206,7 +212,9 @@ BEGIN
     only_resumes := NOT overwrite AND link.model = name AND (link.computes OR with_trigger IS NOT TRUE)
         AND @extschema@._is_guarded(link);
     IF only_resumes THEN
-        PERFORM @extschema@._lock_patiently(format('LOCK TABLE %s IN ROW EXCLUSIVE MODE', relation));
+        unchecked := ARRAY(SELECT part FROM @extschema@._unchecked_partitions(link));
+        PERFORM @extschema@._lock_patiently(VARIADIC format('LOCK TABLE %s IN ROW EXCLUSIVE MODE', relation)
+            || ARRAY(SELECT format('LOCK TABLE %s IN EXCLUSIVE MODE', part) FROM unnest(unchecked) AS part));
     ELSE
         PERFORM @extschema@._lock_to_link(relation, name);
         link := @extschema@._link_of(relation, output);
@@ -223,7 +231,10 @@ BEGIN
     PERFORM @extschema@._prepare_column(model, source, output, layout);
     IF NOT only_resumes THEN
         PERFORM @extschema@._link_column(model, source, output, with_trigger, overwrite);
+        link := @extschema@._link_of(relation, output);
+        unchecked := ARRAY(SELECT part FROM @extschema@._unchecked_partitions(link));
     END IF;
+    PERFORM @extschema@._correct_scores(link, caller_path, unchecked);
     RETURN relation;
 @include short_errors@
 END $$;

@@ -32,8 +32,9 @@ DECLARE
     ours CONSTANT oid := @extschema@._function('_keep_current');
 BEGIN
     RETURN QUERY
-    SELECT argument[1], argument[2] IS DISTINCT FROM 'clear', argument[3], argument[4], tgname, tgparentid <> 0,
-        tgenabled = 'A', tgattr::int2[]
+    -- A trigger of version 0.1.0 has no mode. It computes unless the user has switched it off.
+    SELECT argument[1], coalesce(argument[2] = 'compute', tgenabled IN ('O', 'A')), argument[3], argument[4], tgname,
+        tgparentid <> 0, tgenabled = 'A', tgattr::int2[]
     FROM pg_trigger, string_to_array(encode(tgargs, 'escape'), chr(92) || '000', '') AS argument
     WHERE tgrelid = of_relation AND tgfoid = ours;
 END $$;
@@ -85,8 +86,20 @@ END $$;
 CREATE OR REPLACE FUNCTION @extschema@.filled_columns()
 RETURNS TABLE (model text, source regclass, column_name text, has_trigger boolean)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    link record;
 BEGIN
-    RETURN QUERY SELECT l.model, l.relation, l.column_name, l.computes FROM @extschema@._all_links() l;
+    FOR link IN SELECT l.*, @extschema@._link_text(l) AS label, @extschema@._is_guarded(l) AS is_guarded
+                FROM @extschema@._all_links() l
+    LOOP
+        IF link.is_guarded OR link.computes AND link.digest IS NULL THEN  -- the trigger of version 0.1.0 still works
+            RETURN QUERY SELECT link.model, link.relation, link.column_name, link.computes;
+        ELSE
+            RAISE WARNING USING HINT = 'Call apply_in_place again, or let go of it with release_column.',
+                MESSAGE = format('%s is no longer kept current by model "%s": its triggers are missing or were disabled',
+                    link.label, link.model);
+        END IF;
+    END LOOP;
 END $$;
 COMMENT ON FUNCTION @extschema@.filled_columns IS 'The columns that apply_in_place filled, each with its model.';
 

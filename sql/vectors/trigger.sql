@@ -114,7 +114,7 @@ CREATE OR REPLACE FUNCTION @extschema@._keep_current() RETURNS trigger
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    computes CONSTANT boolean := TG_ARGV[1] IS DISTINCT FROM 'clear';
+    computes CONSTANT boolean := coalesce(TG_ARGV[1] = 'compute' AND TG_ARGV[3] <> 'input_dropped', true);
     column_name name;
     has_scores boolean;
     is_supplied boolean;
@@ -145,10 +145,18 @@ BEGIN
             PERFORM @await_upgrade@;
             refresh := @extschema@._refresh_of(TG_RELID, column_name, TG_ARGV[2], is_supplied);
             EXECUTE refresh.query INTO scores, agree USING NEW, refresh.model;
-        EXCEPTION WHEN insufficient_privilege OR data_exception THEN
-            IF computes THEN
-                RAISE;
-            END IF;
+        EXCEPTION
+            WHEN insufficient_privilege THEN
+                IF computes THEN
+                    RAISE insufficient_privilege USING DETAIL = SQLERRM, MESSAGE = format(
+                        'role "%s" cannot read the madpca model that computes column "%s" of %s',
+                            current_user, column_name, TG_RELID::regclass),
+                        HINT = 'Give the role access with grant_access.';
+                END IF;
+            WHEN data_exception THEN
+                IF computes THEN
+                    RAISE;
+                END IF;
         END;
     END IF;
     IF is_supplied AND agree THEN
@@ -171,4 +179,13 @@ BEGIN
     RETURN EXISTS (
         SELECT FROM pg_trigger WHERE tgrelid = table_oid AND tgname > '~madpca_' AND NOT starts_with(tgname, '~madpca_')
             AND tgtype::integer & before_row = before_row);
+END $$;
+
+-- Whether the link's trigger with the list of inputs is gone, as it is once one of them has been dropped.
+CREATE OR REPLACE FUNCTION @extschema@._has_lost_input(table_oid regclass, link_id text) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- An old snapshot shows no trigger of a new link. Then the others still fire, and nothing is lost.
+    RETURN (SELECT bool_and(cardinality(tgattr::int2[]) = 0) FROM pg_trigger
+            WHERE tgrelid = table_oid AND position(link_id::bytea IN tgargs) = 1);
 END $$;
