@@ -15,10 +15,11 @@ CREATE OR REPLACE FUNCTION @extschema@._is_paged(plan @extschema@._plan) RETURNS
 LANGUAGE sql IMMUTABLE
 RETURN (plan).source.tid_sql IS NOT NULL AND NOT @extschema@._is_sorted(plan);
 
--- A chunk exists several times over as it is built, copied and centred.
+-- A chunk exists several times over as it is built, copied and centred. Plain SQL makes the most copies.
 CREATE OR REPLACE FUNCTION @extschema@._rows_in_memory(plan @extschema@._plan) RETURNS float8
 LANGUAGE sql IMMUTABLE
-RETURN @extschema@._scan_mb(plan) * 2 ^ 20 / (64 * ((plan).source.width + 4));
+RETURN @extschema@._scan_mb(plan) * 2 ^ 20 / ((plan).source.width + 4)
+    / CASE WHEN (plan).method IN ('numpy', 'client') OR (plan).source.features[1].kind = 'vector' THEN 64 ELSE 112 END;
 
 CREATE OR REPLACE FUNCTION @extschema@._chunk_rows(plan @extschema@._plan) RETURNS integer
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -38,8 +38,12 @@ RETURN @extschema@._summary_mb(plan) + @extschema@._matrices_mb(plan, 42, 28)
 -- What only the group in hand takes. The solver's workspace is free again before the components are copied.
 CREATE OR REPLACE FUNCTION @extschema@._solving_mb(plan @extschema@._plan) RETURNS float8
 LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN (plan).options.solved_in_server IS FALSE THEN @extschema@._matrices_mb(plan, 12, 20)
-            ELSE @extschema@._matrices_mb(plan, 48, -16) END;
+RETURN CASE WHEN (plan).options.called = 'moments' THEN @extschema@._matrices_mb(plan, 90, 0)  -- it returns two squares
+            WHEN (plan).options.solved_in_server IS NOT FALSE THEN @extschema@._matrices_mb(plan, 48, -16)
+            WHEN (plan).options.weights IS NULL
+                AND ((plan).options.method = 'client' OR (plan).source.features[1].kind = 'vector')
+                THEN @extschema@._matrices_mb(plan, 12, 0)  -- these scans make the fewest copies
+            ELSE @extschema@._matrices_mb(plan, 32, -16) END;
 
 CREATE OR REPLACE FUNCTION @extschema@._most_groups(plan @extschema@._plan) RETURNS bigint
 LANGUAGE sql IMMUTABLE
@@ -82,11 +86,21 @@ BEGIN
     END IF;
 END $$;
 
--- Each process loads the code, plans the scan of every partition, and may hold sums for every group.
+-- Each worker loads the code, plans the scan of every partition, and may hold sums for every group.
 CREATE OR REPLACE FUNCTION @extschema@._most_processes(plan @extschema@._plan) RETURNS integer
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    leader_mb CONSTANT float8 := plan.group_count * (@extschema@._summary_mb(plan) + @extschema@._matrices_mb(plan, 42, 0));
+    worker_mb CONSTANT float8 := 64 + coalesce(cardinality((plan).source.tables), 0) * 0.1
+        + leader_mb * CASE WHEN plan.method IN ('numpy', 'client') THEN 0.35 ELSE 0.7 END;
+BEGIN
+    RETURN 1 + greatest(0, floor((@extschema@._data_mb(plan.options) - leader_mb) / worker_mb));
+END $$;
+
+-- A stripe's moments stay in memory until the scan ends. They are an eighth of what a group takes in all.
+CREATE OR REPLACE FUNCTION @extschema@._most_stripes(plan @extschema@._plan) RETURNS float8
 LANGUAGE sql IMMUTABLE
-RETURN greatest(1, floor(@extschema@._allowed_mb(plan.options) / (
-    64 + coalesce(cardinality((plan).source.tables), 0) * 0.1 + (plan).group_count * @extschema@._group_mb(plan) / 3)));
+RETURN floor(@extschema@._data_mb((plan).options) / 4 / ((plan).group_count * @extschema@._group_mb(plan) / 8));
 
 -- The memory for the rows and the hash tables of each process that scans.
 CREATE OR REPLACE FUNCTION @extschema@._scan_mb(plan @extschema@._plan) RETURNS float8

@@ -35,7 +35,8 @@ DECLARE
     stripe_seconds CONSTANT float8 := CASE plan.method WHEN 'numpy' THEN 0.008 ELSE 0.06 END
         + 4 * plan.group_count * @extschema@._group_seconds(plan.method, (plan).source.width)
         + 4 * (cardinality((plan).source.tables) - 1) * (1e-4 + 1e-5 * (plan).source.width);
-    stripes CONSTANT integer := least(chunks, 100, greatest(plan.workers, plan.seconds / stripe_seconds));
+    stripes CONSTANT integer := least(chunks, 100,
+        greatest(plan.workers, least(plan.seconds / stripe_seconds, @extschema@._most_stripes(plan))));
     calls CONSTANT text[] := ARRAY(
         SELECT format('SELECT m, m.group_key FROM @extschema@._scan_range($1, %s, %s, %L) AS m',
             chunks * s / stripes * chunk_pages, chunks * (s + 1) / stripes * chunk_pages - 1,
