@@ -30,7 +30,7 @@ def unanalysed(lab, groups, rows, columns=COLUMNS):
     [
         ("sql", "m", 5000, {}),
         ("python", "m", 2500, {"missing": "mean"}),
-        ("python", None, 5000, {"method": "client"}),
+        ("python", None, 4800, {"method": "client"}),
     ],
 )
 def test_many_groups_stay_within_memory_mb(lab, interface, name, groups, options):

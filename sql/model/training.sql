@@ -138,7 +138,8 @@ BEGIN
     RETURN @extschema@._problems(job.moments, @extschema@._options_of(job.model));
 END $$;
 
--- Stores the model, unless it has no name. The products of a wide one come apart from its job, to save copies.
+-- Stores the model, or returns its fits if it has no name.
+-- The products of a wide one come apart from its job, to save copies.
 CREATE OR REPLACE FUNCTION @extschema@._finish(job @extschema@._job, solutions float8[], products float8[] DEFAULT NULL)
 RETURNS @extschema@._fits[]
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan
@@ -156,7 +157,7 @@ BEGIN
     IF (job).model.model IS NOT NULL AND products IS NOT NULL THEN
         UPDATE @extschema@._fits f SET products = _finish.products WHERE f.model = (job).model.model;
     END IF;
-    RETURN fits;
+    RETURN CASE WHEN (job).model.model IS NULL THEN fits END;
 END $$;
 
 CREATE OR REPLACE FUNCTION @extschema@._solve_and_store(
@@ -165,9 +166,8 @@ RETURNS SETOF @extschema@.variance
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off
 SET plan_cache_mode = force_generic_plan SET work_mem = '4MB' AS $$
 BEGIN
-    -- PERFORM would keep a copy of the array.
-    PERFORM cardinality(@extschema@._finish(
-        job, coalesce(solutions, @extschema@._solve(@extschema@._job_problems(job))), products));
+    PERFORM @extschema@._finish(
+        job, coalesce(solutions, @extschema@._solve(@extschema@._job_problems(job))), products);
     RETURN QUERY SELECT * FROM @extschema@.variance v WHERE v.model = (job).model.model ORDER BY group_key, component;
 END $$;
 

@@ -18,7 +18,8 @@ RETURN format('%s MB are allowed (%s for data)', @extschema@._allowed_mb(options
 -- What each group takes whatever the solver: its key, its vectors of means and scales, and their copies.
 CREATE OR REPLACE FUNCTION @extschema@._summary_mb(plan @extschema@._plan) RETURNS float8
 LANGUAGE sql IMMUTABLE
-RETURN (2800 + 340.0 * (plan).source.width) / 2 ^ 20;
+-- The client's groups come back to the server, which parses their keys again.
+RETURN (CASE WHEN NOT (plan).options.solved_in_server THEN 3800 ELSE 2800 END + 340.0 * (plan).source.width) / 2 ^ 20;
 
 -- The given bytes for each entry of a covariance matrix, and for each entry of its components.
 CREATE OR REPLACE FUNCTION @extschema@._matrices_mb(plan @extschema@._plan, per_covariance integer, per_loading integer)
