@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from madpca.database import Database, Installation, connect, embedded
     from madpca.errors import AlreadyExistsError, Error, InputError, InstallationError, NotFoundError
+    from madpca.interop.scores import Scores
     from madpca.model import Model
     from madpca.results import Moments, Rows
-    from madpca.scores import Scores
 
 __all__ = [
     "AlreadyExistsError",

@@ -11,24 +11,25 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn
 
-from madpca import installing, script, training
-from madpca.connection import Link
+from madpca.db import installing, script
+from madpca.db.connection import Link
+from madpca.db.progress import Progress
+from madpca.db.relations import as_relation, relation_name
+from madpca.db.session import Session, open_session
+from madpca.db.versions import Need, installed_build, matching_version
 from madpca.errors import InputError
-from madpca.fits import Fits
+from madpca.fitting import training
+from madpca.memory.numbers import Fits
 from madpca.model import Model
 from madpca.options import FitOptions, MomentsOptions, Names, check_names
-from madpca.progress import Progress
 from madpca.results import Moments, Rows
-from madpca.session import Session, open_session
-from madpca.sources import as_relation, relation_name
 from madpca.text import printable
-from madpca.versions import Need, installed_build, matching_version
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from madpca.connection import Target
-    from madpca.sources import Output, Source
+    from madpca.db.connection import Target
+    from madpca.db.relations import Output, Source
 
 
 def _print_notice(message: str) -> None:
@@ -151,7 +152,7 @@ class Database:
 
         `replace` overwrites the rows of a table that exists. It never drops an index, a grant or a view.
         """
-        from madpca import loading  # here, so that other calls need not import Arrow
+        from madpca.interop import loading  # here, so that other calls need not import Arrow
 
         if isinstance(frame, str) and hasattr(name, "shape"):
             raise InputError(

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from madpca.progress import Progress
-from madpca.sources import relation_name
+from madpca.db.progress import Progress
+from madpca.db.relations import relation_name
 
 if TYPE_CHECKING:
     from madpca.database import Database
-    from madpca.sources import Output
+    from madpca.db.relations import Output
 
 ColumnLayout = Literal["array", "vector"]
 BATCH_ROWS = 10_000

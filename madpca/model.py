@@ -8,17 +8,18 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from madpca import in_place, training
+from madpca import in_place
+from madpca.db.relations import as_relation, is_select, relation_name
+from madpca.db.session import to_json
 from madpca.errors import Error, InputError, NotFoundError
-from madpca.fits import Fit, Fits
-from madpca.fitted import Fitted
-from madpca.group_keys import Key, Undecided, exact_key
-from madpca.key_values import key_json
+from madpca.fitting import training
+from madpca.memory.group_keys import Key, Undecided, exact_key
+from madpca.memory.in_memory import Fitted
+from madpca.memory.key_values import key_json
+from madpca.memory.numbers import Fit, Fits
 from madpca.options import ComponentOptions, Layout, Names, ScanOptions, ScoreOptions, check_names
 from madpca.report.figures import Figures
 from madpca.results import Rows
-from madpca.session import to_json
-from madpca.sources import as_relation, is_select, relation_name
 from madpca.text import suggestion
 
 if TYPE_CHECKING:
@@ -28,9 +29,9 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from madpca.database import Database
+    from madpca.db.relations import Output, Source
+    from madpca.interop.scores import Scores
     from madpca.report.preview import PreviewOptions
-    from madpca.scores import Scores
-    from madpca.sources import Output, Source
 
 # So that SQL reads a list of names as it reads every other option.
 _KEEP = "(SELECT keep FROM pg_catalog.jsonb_to_record($4) AS o(keep pg_catalog.text[]))"
@@ -146,7 +147,7 @@ class Model(Fitted):
 
         The options are those of `apply`: keep, n_components, layout, diagnostics and alpha.
         """
-        from madpca.scores import Scores
+        from madpca.interop.scores import Scores
 
         return Scores(self.score_batches(source, **options))
 
@@ -154,7 +155,7 @@ class Model(Fitted):
         self, source: Source, **options: Unpack[ScoreOptions]
     ) -> Generator[pyarrow.RecordBatch]:
         """As `scores`, in Arrow batches and constant memory. It holds its connection until it ends or is closed."""
-        from madpca import scores
+        from madpca.interop import scores
 
         check_names(options, ScoreOptions)
         return scores.batches(self.database, self._stored_name, source, options)
@@ -280,7 +281,7 @@ class Model(Fitted):
 
     def score_columns(self, table: sqlalchemy.FromClause) -> list[sqlalchemy.Label[Any]]:
         """The expressions `pc1`, `pc2`, ... over a table with the model's columns, for a `select()`."""
-        from madpca.expressions import score_columns
+        from madpca.interop.expressions import score_columns
 
         return score_columns(self.database.schema, self._stored_name, self._fits, table)
 

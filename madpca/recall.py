@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from madpca.db.relations import as_relation
+from madpca.db.session import Floats, to_json
 from madpca.errors import InputError
 from madpca.kernels.spectrum import read_array
 from madpca.options import Names
 from madpca.results import Rows
-from madpca.session import Floats, to_json
-from madpca.sources import as_relation
 
 if TYPE_CHECKING:
     from madpca.database import Database
-    from madpca.sources import Source
+    from madpca.db.relations import Source
 
 METRICS = ("l2", "cosine", "inner_product")
 _MOST_INDEXED = 2000  # pgvector's limit for an index on a vector

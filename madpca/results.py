@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from madpca.session import Floats
+from madpca.db.session import Floats
 from madpca.text import cell
 
 _MOST_SHOWN = 40

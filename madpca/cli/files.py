@@ -26,7 +26,7 @@ def load(
         replace: Overwrite the rows of a table of that name.
         delimiter: The character between the fields of a CSV file.
     """
-    from madpca.files import read_rows
+    from madpca.interop.files import read_rows
 
     with connection.open() as db:
         rows = read_rows(file, delimiter)
@@ -63,7 +63,7 @@ def scores(
         alpha: The share of ordinary rows that is_outlier flags.
         replace: Overwrite the file.
     """
-    from madpca.files import write_csv, write_rows
+    from madpca.interop.files import write_csv, write_rows
 
     if output and output.exists() and not replace:
         raise madpca.AlreadyExistsError(f"{output} already exists", "Set --replace to overwrite it.")

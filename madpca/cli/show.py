@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 def read_key(text: str) -> dict[str, Any]:
     """The value of `--group-key`."""
-    from madpca.group_keys import exact_key
+    from madpca.memory.group_keys import exact_key
 
     try:
         return {**exact_key(text)}

@@ -14,7 +14,7 @@ from madpca.errors import InputError
 from madpca.text import cell
 
 if TYPE_CHECKING:
-    from madpca.fitted import Fitted
+    from madpca.memory.in_memory import Fitted
 
 Row = dict[str, Any]
 MOST_ARROWS = 10

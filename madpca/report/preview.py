@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any, TypedDict
 
+from madpca.db.relations import as_relation
+from madpca.db.session import Session, to_json
 from madpca.errors import Error, InputError
-from madpca.fits import Fit, Fits
+from madpca.memory.numbers import Fit, Fits
 from madpca.options import Names
 from madpca.report.figures import Figures, Row, check_count, counted, short
 from madpca.report.specs import PALETTE, Coloring
-from madpca.session import Session, to_json
-from madpca.sources import as_relation
 from madpca.text import cell
 
 if TYPE_CHECKING:
+    from madpca.db.relations import Source
     from madpca.model import Model
-    from madpca.sources import Source
 
 _POINTS_A_GROUP, _POINTS_IN_ALL = 2000, 20_000
 _MILLISECONDS_A_WEEK = 7 * 86_400_000

@@ -12,8 +12,8 @@ from madpca.terminal import console, print_rows
 from madpca.text import cell
 
 if TYPE_CHECKING:
-    from madpca.fitted import Fitted
-    from madpca.session import Floats
+    from madpca.db.session import Floats
+    from madpca.memory.in_memory import Fitted
 
 _BAR_WIDTH = 30
 _MOST_BARS, _MOST_GROUPS = 12, 40

@@ -1,7 +1,7 @@
 -- Suggesting the name that was meant.
 
 -- How many letters must be added, removed, changed or swapped with a neighbour.
-CREATE OR REPLACE FUNCTION @extschema@._edit_distance(one text, other text) RETURNS integer
+CREATE OR REPLACE FUNCTION madpca._edit_distance(one text, other text) RETURNS integer
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     a CONSTANT text[] := string_to_array(one, NULL);
@@ -20,7 +20,7 @@ BEGIN
 END $$;
 
 -- The names that are nearest to the written one, if they are near, whatever their case and quotes.
-CREATE OR REPLACE FUNCTION @extschema@._nearest_names(written text, names text[]) RETURNS text[]
+CREATE OR REPLACE FUNCTION madpca._nearest_names(written text, names text[]) RETURNS text[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     plain CONSTANT text := lower(btrim(left(written, 200), '" '));
@@ -32,13 +32,13 @@ BEGIN
             FROM unnest(names) AS name, lower(name) AS other, LATERAL (SELECT CASE
                 -- Letters that only one of them has rule most names out at little cost.
                 WHEN abs(length(other) - length(plain)) <= most_edits AND length(translate(other, plain, '')) <= most_edits
-                    THEN @extschema@._edit_distance(plain, other) END OFFSET 0) AS spelling(distance),
+                    THEN madpca._edit_distance(plain, other) END OFFSET 0) AS spelling(distance),
                 LATERAL (VALUES (CASE WHEN distance <= most_edits THEN distance
                     WHEN length(plain) >= 4 AND strpos(other, plain) > 0 THEN most_edits + 1 END)) AS e(edits)
         ) AS ranked WHERE edits = fewest ORDER BY name LIMIT 3);
 END $$;
 
 -- NULL if there is no name to suggest.
-CREATE OR REPLACE FUNCTION @extschema@._did_you_mean(names text[], quote text DEFAULT '"') RETURNS text
+CREATE OR REPLACE FUNCTION madpca._did_you_mean(names text[], quote text DEFAULT '"') RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN 'Did you mean ' || quote || nullif(array_to_string(names, quote || ' or ' || quote), '') || quote || '?';

@@ -70,5 +70,5 @@ BEGIN
     step_role := owner;
     step_sql := format('SELECT %I._report_installation()', target);
     @include as_role@
-    PERFORM set_config('madpca.methods', answer, true);
+    PERFORM set_config('madpca.found_methods', answer, true);
 END;

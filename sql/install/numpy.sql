@@ -2,26 +2,26 @@
 -- Calling back into the database is not safe in a parallel query, so the one function that does is UNSAFE.
 -- Large results are returned as .data, since a list of them would take four times the memory.
 
-CREATE OR REPLACE FUNCTION @extschema@._array_bytes(anyarray) RETURNS bytea
+CREATE OR REPLACE FUNCTION madpca._array_bytes(anyarray) RETURNS bytea
 LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE AS 'byteasend';
 
-CREATE OR REPLACE FUNCTION @extschema@._numpy_fold(state bytea, block bytea, weighted boolean) RETURNS bytea
+CREATE OR REPLACE FUNCTION madpca._numpy_fold(state bytea, block bytea, weighted boolean) RETURNS bytea
 LANGUAGE plpython3u IMMUTABLE PARALLEL SAFE AS $$
 @load moments@
 return SD["fold_block"](state, block, weighted)
 $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._numpy_unpack(state bytea) RETURNS float8[]
+CREATE OR REPLACE FUNCTION madpca._numpy_unpack(state bytea) RETURNS float8[]
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load moments@
 return SD["state_to_vector"](state).data
 $$;
 
-CREATE OR REPLACE AGGREGATE @extschema@._numpy_moments(block bytea, weighted boolean) (
-    SFUNC = @extschema@._numpy_fold, STYPE = bytea, FINALFUNC = @extschema@._numpy_unpack, PARALLEL = SAFE
+CREATE OR REPLACE AGGREGATE madpca._numpy_moments(block bytea, weighted boolean) (
+    SFUNC = madpca._numpy_fold, STYPE = bytea, FINALFUNC = madpca._numpy_unpack, PARALLEL = SAFE
 );
 
-CREATE OR REPLACE FUNCTION @extschema@._numpy_solve(problems bytea) RETURNS float8[]
+CREATE OR REPLACE FUNCTION madpca._numpy_solve(problems bytea) RETURNS float8[]
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load spectrum@
 return SD["solve_problems"](problems).data
@@ -29,7 +29,7 @@ $$;
 
 -- Adds a block to moments that it keeps in the session, since an aggregate would copy them for each block.
 -- With no block, it returns them and starts afresh.
-CREATE OR REPLACE FUNCTION @extschema@._numpy_running(block bytea, in_single boolean) RETURNS bytea
+CREATE OR REPLACE FUNCTION madpca._numpy_running(block bytea, in_single boolean) RETURNS bytea
 LANGUAGE plpython3u VOLATILE PARALLEL SAFE AS $$
 @load moments@
 total = SD.pop("running", None)
@@ -38,73 +38,73 @@ if block is None:
 SD["running"] = SD["add_rows"](total, SD["unpack"](block), False, in_single, SD["fill_of"](block))
 $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._numpy_merge_two(a bytea, b bytea) RETURNS bytea
+CREATE OR REPLACE FUNCTION madpca._numpy_merge_two(a bytea, b bytea) RETURNS bytea
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load moments@
 return SD["merge_vectors"](a, b)
 $$;
 
-CREATE OR REPLACE AGGREGATE @extschema@._numpy_merged(bytea) (
-    SFUNC = @extschema@._numpy_merge_two, STYPE = bytea, PARALLEL = SAFE
+CREATE OR REPLACE AGGREGATE madpca._numpy_merged(bytea) (
+    SFUNC = madpca._numpy_merge_two, STYPE = bytea, PARALLEL = SAFE
 );
 
-CREATE OR REPLACE FUNCTION @extschema@._numpy_diagonal(folded bytea) RETURNS float8[]
+CREATE OR REPLACE FUNCTION madpca._numpy_diagonal(folded bytea) RETURNS float8[]
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load moments@
 return SD["to_summary"](folded).tolist()
 $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._numpy_literal(numbers bytea, skipped integer) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._numpy_literal(numbers bytea, skipped integer) RETURNS text
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load moments@
 return SD["to_literal"](SD["np"].frombuffer(numbers)[skipped:])
 $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._numpy_problem(folded bytea, recipe float8[]) RETURNS bytea
+CREATE OR REPLACE FUNCTION madpca._numpy_problem(folded bytea, recipe float8[]) RETURNS bytea
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load wide@
 return SD["to_problem"](folded, recipe).tobytes()
 $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._numpy_solve_flat(problems bytea) RETURNS float8[]
+CREATE OR REPLACE FUNCTION madpca._numpy_solve_flat(problems bytea) RETURNS float8[]
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load spectrum@
 return SD["solve_flat"](SD["np"].frombuffer(problems)).data
 $$;
 
 -- A packed block as plain float64 values, row after row.
-CREATE OR REPLACE FUNCTION @extschema@._numpy_cells(block bytea) RETURNS bytea
+CREATE OR REPLACE FUNCTION madpca._numpy_cells(block bytea) RETURNS bytea
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load moments@
 return SD["to_cells"](block)
 $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._numpy_summarize(state bytea, block bytea, layout integer[]) RETURNS bytea
+CREATE OR REPLACE FUNCTION madpca._numpy_summarize(state bytea, block bytea, layout integer[]) RETURNS bytea
 LANGUAGE plpython3u IMMUTABLE PARALLEL SAFE AS $$
 @load wide@
 return SD["summarize"](state, block, layout)
 $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._numpy_summary(state bytea) RETURNS float8[]
+CREATE OR REPLACE FUNCTION madpca._numpy_summary(state bytea) RETURNS float8[]
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load wide@
 return SD["summary_vector"](state).tolist()
 $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._numpy_standardize(block bytea, layout integer[], recipe float8[]) RETURNS bytea
+CREATE OR REPLACE FUNCTION madpca._numpy_standardize(block bytea, layout integer[], recipe float8[]) RETURNS bytea
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load wide@
 return SD["standardize"](block, layout, recipe).tobytes()
 $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._numpy_solve_rows(z bytea, width integer, wanted integer) RETURNS float8[]
+CREATE OR REPLACE FUNCTION madpca._numpy_solve_rows(z bytea, width integer, wanted integer) RETURNS float8[]
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load spectrum@
 return SD["solve_rows"](SD["np"].frombuffer(z).reshape(-1, width), wanted).data
 $$;
 
 -- It asks for the blocks itself, or its vectors would be copied in and out for each one.
-CREATE OR REPLACE FUNCTION @extschema@._numpy_randomized(
+CREATE OR REPLACE FUNCTION madpca._numpy_randomized(
     next_block_sql text, layout integer[], recipe float8[], settings float8[]) RETURNS float8[]
 LANGUAGE plpython3u VOLATILE STRICT PARALLEL UNSAFE AS $$
 @load wide@
@@ -113,4 +113,4 @@ def read():
 return SD["solve_randomized"](read, layout, recipe, settings).data
 $$;
 
-COMMENT ON FUNCTION @extschema@._numpy_solve(bytea) IS '@numpy_checksum@';
+COMMENT ON FUNCTION madpca._numpy_solve(bytea) IS '@numpy_checksum@';

@@ -1,9 +1,9 @@
 -- The help forms. Summaries and signatures come from the catalog, so they cannot go out of date.
 
-CREATE OR REPLACE FUNCTION @extschema@._madlib_help(name text, topic text) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._madlib_help(name text, topic text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    qualified CONSTANT text := format('%s.%s', @extschema@._schema()::regnamespace, name);
+    qualified CONSTANT text := format('%s.%s', madpca._schema()::regnamespace, name);
     summary text;
     calls text;
 BEGIN
@@ -11,7 +11,7 @@ BEGIN
         string_agg(format(E'SELECT %s(\n    %s);', qualified,
             replace(pg_get_function_arguments(oid), ', ', E',\n    ')),
                    E'\n\n' ORDER BY pronargs DESC)
-    INTO summary, calls FROM pg_proc WHERE pronamespace = @extschema@._schema() AND proname = name AND pronargs > 1;
+    INTO summary, calls FROM pg_proc WHERE pronamespace = madpca._schema() AND proname = name AND pronargs > 1;
     IF coalesce(lower(topic), '') NOT IN ('usage', 'help', '?') THEN
         RETURN format(E'%s\n\nFor the arguments and the output tables: SELECT %s(''usage'');', summary, qualified);
     ELSIF name LIKE 'matrix%' THEN
@@ -35,34 +35,34 @@ BEGIN
     END);
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@.pca_train(usage_string text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN @extschema@._madlib_help('pca_train', usage_string);
-COMMENT ON FUNCTION @extschema@.pca_train(text) IS 'Help on pca_train; ''usage'' gives more.';
+CREATE OR REPLACE FUNCTION madpca.pca_train(usage_string text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN madpca._madlib_help('pca_train', usage_string);
+COMMENT ON FUNCTION madpca.pca_train(text) IS 'Help on pca_train; ''usage'' gives more.';
 
-CREATE OR REPLACE FUNCTION @extschema@.pca_sparse_train(usage_string text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN @extschema@._madlib_help('pca_sparse_train', usage_string);
-COMMENT ON FUNCTION @extschema@.pca_sparse_train(text) IS 'Help on pca_sparse_train; ''usage'' gives more.';
+CREATE OR REPLACE FUNCTION madpca.pca_sparse_train(usage_string text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN madpca._madlib_help('pca_sparse_train', usage_string);
+COMMENT ON FUNCTION madpca.pca_sparse_train(text) IS 'Help on pca_sparse_train; ''usage'' gives more.';
 
-CREATE OR REPLACE FUNCTION @extschema@.pca_project(usage_string text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN @extschema@._madlib_help('pca_project', usage_string);
-COMMENT ON FUNCTION @extschema@.pca_project(text) IS 'Help on pca_project; ''usage'' gives more.';
+CREATE OR REPLACE FUNCTION madpca.pca_project(usage_string text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN madpca._madlib_help('pca_project', usage_string);
+COMMENT ON FUNCTION madpca.pca_project(text) IS 'Help on pca_project; ''usage'' gives more.';
 
-CREATE OR REPLACE FUNCTION @extschema@.pca_sparse_project(usage_string text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN @extschema@._madlib_help('pca_sparse_project', usage_string);
-COMMENT ON FUNCTION @extschema@.pca_sparse_project(text) IS 'Help on pca_sparse_project; ''usage'' gives more.';
+CREATE OR REPLACE FUNCTION madpca.pca_sparse_project(usage_string text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN madpca._madlib_help('pca_sparse_project', usage_string);
+COMMENT ON FUNCTION madpca.pca_sparse_project(text) IS 'Help on pca_sparse_project; ''usage'' gives more.';
 
-CREATE OR REPLACE FUNCTION @extschema@.covariance(input_message text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN @extschema@._madlib_help('covariance', input_message);
-COMMENT ON FUNCTION @extschema@.covariance(text) IS 'Help on covariance; ''usage'' gives more.';
+CREATE OR REPLACE FUNCTION madpca.covariance(input_message text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN madpca._madlib_help('covariance', input_message);
+COMMENT ON FUNCTION madpca.covariance(text) IS 'Help on covariance; ''usage'' gives more.';
 
-CREATE OR REPLACE FUNCTION @extschema@.correlation(input_message text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN @extschema@._madlib_help('correlation', input_message);
-COMMENT ON FUNCTION @extschema@.correlation(text) IS 'Help on correlation; ''usage'' gives more.';
+CREATE OR REPLACE FUNCTION madpca.correlation(input_message text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN madpca._madlib_help('correlation', input_message);
+COMMENT ON FUNCTION madpca.correlation(text) IS 'Help on correlation; ''usage'' gives more.';
 
-CREATE OR REPLACE FUNCTION @extschema@.matrix_densify(message text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN @extschema@._madlib_help('matrix_densify', message);
-COMMENT ON FUNCTION @extschema@.matrix_densify(text) IS 'Help on matrix_densify; ''usage'' gives more.';
+CREATE OR REPLACE FUNCTION madpca.matrix_densify(message text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN madpca._madlib_help('matrix_densify', message);
+COMMENT ON FUNCTION madpca.matrix_densify(text) IS 'Help on matrix_densify; ''usage'' gives more.';
 
-CREATE OR REPLACE FUNCTION @extschema@.matrix_sparsify(message text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN @extschema@._madlib_help('matrix_sparsify', message);
-COMMENT ON FUNCTION @extschema@.matrix_sparsify(text) IS 'Help on matrix_sparsify; ''usage'' gives more.';
+CREATE OR REPLACE FUNCTION madpca.matrix_sparsify(message text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN madpca._madlib_help('matrix_sparsify', message);
+COMMENT ON FUNCTION madpca.matrix_sparsify(text) IS 'Help on matrix_sparsify; ''usage'' gives more.';

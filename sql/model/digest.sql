@@ -2,7 +2,7 @@
 
 -- The hashes are PostgreSQL's own, which hash partitioning keeps the same in every version. They take -0 for 0
 -- and ignore an array's bounds, as the JSON of an export does. The digests in users' triggers depend on this recipe.
-CREATE OR REPLACE FUNCTION @extschema@._digest(model @extschema@._models, fits @extschema@._fits[]) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._digest(model madpca._models, fits madpca._fits[]) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     settings CONSTANT jsonb := jsonb_build_array(model.columns, model.is_array, model.options -> 'center',
@@ -18,14 +18,14 @@ BEGIN
 END $$;
 
 -- NULL if there is no such model, or if a restore has not brought its numbers yet.
-CREATE OR REPLACE FUNCTION @extschema@._stored_digest(name text) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._stored_digest(name text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (
-        SELECT coalesce(m.digest, @extschema@._digest(m, (@extschema@._read_model(name)).fits))
-        FROM @extschema@._models m
-        WHERE m.model = name AND EXISTS (SELECT FROM @extschema@._fits f WHERE f.model = name));
+        SELECT coalesce(m.digest, madpca._digest(m, (madpca._read_model(name)).fits))
+        FROM madpca._models m
+        WHERE m.model = name AND EXISTS (SELECT FROM madpca._fits f WHERE f.model = name));
 END $$;
 
 -- For the models that were stored without one. A migration could not do this, since it runs before the functions exist.
-UPDATE @extschema@._models SET digest = @extschema@._stored_digest(model) WHERE digest IS NULL;
+UPDATE madpca._models SET digest = madpca._stored_digest(model) WHERE digest IS NULL;

@@ -3,7 +3,7 @@
 -- the model's keys is the text of a value of that type. So a row never matches two groups.
 
 -- NULL for a type that this database lacks. A cast to regtype would need USAGE on the type's schema.
-CREATE OR REPLACE FUNCTION @extschema@._recorded_type(key_type jsonb) RETURNS pg_type
+CREATE OR REPLACE FUNCTION madpca._recorded_type(key_type jsonb) RETURNS pg_type
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     parts CONSTANT name[] := parse_ident(key_type ->> 'type');
@@ -13,7 +13,7 @@ BEGIN
 END $$;
 
 -- Only a collation that is not deterministic changes what is equal, so this is NULL for any other.
-CREATE OR REPLACE FUNCTION @extschema@._loose_collation(name text) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._loose_collation(name text) RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     parts CONSTANT name[] := parse_ident(name);
@@ -24,7 +24,7 @@ BEGIN
 END $$;
 
 -- Types of one family can be compared with no loss.
-CREATE OR REPLACE FUNCTION @extschema@._key_family(type regtype) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._key_family(type regtype) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN CASE WHEN type = ANY ('{int2, int4, int8}'::regtype[]) THEN 'integer'
             WHEN type = ANY ('{float4, float8, numeric}'::regtype[]) THEN 'fraction'
@@ -32,29 +32,29 @@ RETURN CASE WHEN type = ANY ('{int2, int4, int8}'::regtype[]) THEN 'integer'
             WHEN type = ANY ('{json, jsonb}'::regtype[]) THEN 'json'
             ELSE type::oid::text END;
 
-CREATE OR REPLACE FUNCTION @extschema@._key_text(key jsonb) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._key_text(key jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN key #>> '{}';
 
 -- Whether the column is compared with keys of that type by its text.
-CREATE OR REPLACE FUNCTION @extschema@._is_matched_by_text(column_type regtype, model_type regtype) RETURNS boolean
+CREATE OR REPLACE FUNCTION madpca._is_matched_by_text(column_type regtype, model_type regtype) RETURNS boolean
 LANGUAGE sql STABLE PARALLEL SAFE
-RETURN @extschema@._key_family(column_type) <> @extschema@._key_family(model_type)
-    AND NOT ARRAY[@extschema@._key_family(column_type), @extschema@._key_family(model_type)] <@ '{integer, fraction}';
+RETURN madpca._key_family(column_type) <> madpca._key_family(model_type)
+    AND NOT ARRAY[madpca._key_family(column_type), madpca._key_family(model_type)] <@ '{integer, fraction}';
 
 -- The column, with the SQL and the type by which it is compared with keys of the recorded type.
-CREATE OR REPLACE FUNCTION @extschema@._compared_as(c @extschema@._column, key_type jsonb) RETURNS @extschema@._column
+CREATE OR REPLACE FUNCTION madpca._compared_as(c madpca._column, key_type jsonb) RETURNS madpca._column
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    wanted CONSTANT pg_type := @extschema@._recorded_type(key_type);
-    family CONSTANT text := @extschema@._key_family(wanted.oid);
-    own_family CONSTANT text := @extschema@._key_family(c.base_type);
-    loose_collation CONSTANT text := @extschema@._loose_collation(key_type ->> 'collation');
+    wanted CONSTANT pg_type := madpca._recorded_type(key_type);
+    family CONSTANT text := madpca._key_family(wanted.oid);
+    own_family CONSTANT text := madpca._key_family(c.base_type);
+    loose_collation CONSTANT text := madpca._loose_collation(key_type ->> 'collation');
     text_sql CONSTANT text := format(CASE WHEN own_family IN ('text', 'integer') THEN '%s::pg_catalog.text'
-                                          ELSE '@extschema@._key_text(@extschema@._stable_json(%s))' END, c.key_sql);
+                                          ELSE 'madpca._key_text(madpca._stable_json(%s))' END, c.key_sql);
 BEGIN
     IF wanted.oid IS NULL OR (wanted.oid = c.base_type OR family = 'json' AND own_family = 'json')
-        AND loose_collation IS NOT DISTINCT FROM @extschema@._loose_collation(c.collation_id::regcollation::text)
+        AND loose_collation IS NOT DISTINCT FROM madpca._loose_collation(c.collation_id::regcollation::text)
     THEN
         RETURN c;
     ELSIF family = 'integer' AND own_family = 'integer' THEN
@@ -66,7 +66,7 @@ BEGIN
         c.key_sql := text_sql || '::pg_catalog.numeric';
     ELSE
         c.key_type := CASE WHEN family <> 'text' AND (wanted.typcategory = 'S' OR wanted.oid = c.base_type)
-            THEN @extschema@._type_name(wanted.oid) ELSE 'pg_catalog.text' END;
+            THEN madpca._type_name(wanted.oid) ELSE 'pg_catalog.text' END;
         c.key_sql := concat(CASE WHEN wanted.oid = c.base_type THEN c.key_sql ELSE text_sql END,
             CASE WHEN wanted.oid = 'bpchar'::regtype THEN '::pg_catalog.bpchar' END, '::', c.key_type);
         c.key_type := c.key_type || ' COLLATE ' || coalesce(loose_collation, 'pg_catalog."default"');
@@ -75,11 +75,11 @@ BEGIN
     RETURN c;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._refuse_key_type(
-    model @extschema@._models, c @extschema@._column, relation_name text, reason text) RETURNS void
+CREATE OR REPLACE FUNCTION madpca._refuse_key_type(
+    model madpca._models, c madpca._column, relation_name text, reason text) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    wanted CONSTANT text := (@extschema@._recorded_type(model.key_types -> c.name)).oid::regtype::text;
+    wanted CONSTANT text := (madpca._recorded_type(model.key_types -> c.name)).oid::regtype::text;
 BEGIN
     RAISE datatype_mismatch USING
         MESSAGE = format('group column "%s" of %s is %s, but %s', c.name, relation_name, c.type,
@@ -88,8 +88,8 @@ BEGIN
 END $$;
 
 -- Refuses a column whose type would change one of the keys, as an integer makes 1 of '01'.
-CREATE OR REPLACE FUNCTION @extschema@._check_holds_keys(
-    model @extschema@._models, keys jsonb[], c @extschema@._column, relation_name text) RETURNS void
+CREATE OR REPLACE FUNCTION madpca._check_holds_keys(
+    model madpca._models, keys jsonb[], c madpca._column, relation_name text) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     reason text;
@@ -98,90 +98,90 @@ BEGIN
         EXECUTE format($sql$
             SELECT format('that type would make %%s of its key %%s', read, stored)
             FROM unnest($1) AS k(key), jsonb_to_record(jsonb_build_object('v', key -> $2)) AS typed(v %s),
-                LATERAL (VALUES (key -> $2, @extschema@._stable_json(typed.v))) AS pair(stored, read)
-            WHERE read <> stored AND @extschema@._key_text(read) <> @extschema@._key_text(stored) LIMIT 1$sql$, c.key_type)
+                LATERAL (VALUES (key -> $2, madpca._stable_json(typed.v))) AS pair(stored, read)
+            WHERE read <> stored AND madpca._key_text(read) <> madpca._key_text(stored) LIMIT 1$sql$, c.key_type)
         INTO reason USING keys, c.name;
     EXCEPTION WHEN data_exception THEN
         reason := format('that type cannot hold its keys (%s)', SQLERRM);
     END;
     IF reason IS NOT NULL THEN
-        PERFORM @extschema@._refuse_key_type(model, c, relation_name, reason);
+        PERFORM madpca._refuse_key_type(model, c, relation_name, reason);
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._model_keys(name text) RETURNS jsonb[]
+CREATE OR REPLACE FUNCTION madpca._model_keys(name text) RETURNS jsonb[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN ARRAY(SELECT group_key FROM @extschema@._fits WHERE model = name);
+    RETURN ARRAY(SELECT group_key FROM madpca._fits WHERE model = name);
 END $$;
 
 -- The source, with its group columns set up to match the model's keys. Give the keys of a model that is not stored.
 -- A model that has no record of a key's type is taken to have the source's, if its keys bear that out.
-CREATE OR REPLACE FUNCTION @extschema@._keyed_as_model(
-    source @extschema@._source, model @extschema@._models, keys jsonb[] DEFAULT NULL) RETURNS @extschema@._source
+CREATE OR REPLACE FUNCTION madpca._keyed_as_model(
+    source madpca._source, model madpca._models, keys jsonb[] DEFAULT NULL) RETURNS madpca._source
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    c @extschema@._column;
+    c madpca._column;
     wanted oid;
-    unrecorded @extschema@._column;
+    unrecorded madpca._column;
     are_merged boolean;
 BEGIN
     FOR i IN 1 .. cardinality(source.groups) LOOP
         c := source.groups[i];
-        wanted := (@extschema@._recorded_type(model.key_types -> c.name)).oid;
-        IF wanted IS NULL OR @extschema@._is_matched_by_text(c.base_type, wanted) THEN
-            keys := coalesce(keys, @extschema@._model_keys(model.model));
-            PERFORM @extschema@._check_holds_keys(model, keys, c, source.name);
+        wanted := (madpca._recorded_type(model.key_types -> c.name)).oid;
+        IF wanted IS NULL OR madpca._is_matched_by_text(c.base_type, wanted) THEN
+            keys := coalesce(keys, madpca._model_keys(model.model));
+            PERFORM madpca._check_holds_keys(model, keys, c, source.name);
         END IF;
         IF wanted IS NULL THEN
             unrecorded := c;
         END IF;
-        source.groups[i] := @extschema@._compared_as(c, model.key_types -> c.name);
+        source.groups[i] := madpca._compared_as(c, model.key_types -> c.name);
     END LOOP;
     IF unrecorded.name IS NOT NULL THEN
         EXECUTE format('SELECT true FROM %s g %s HAVING count(*) > 1',
-            @extschema@._with_keys_sql(source, '(SELECT unnest($1) AS group_key)'), @extschema@._group_by_sql(source))
+            madpca._with_keys_sql(source, '(SELECT unnest($1) AS group_key)'), madpca._group_by_sql(source))
         INTO are_merged USING keys;
     END IF;
     IF are_merged THEN
-        PERFORM @extschema@._refuse_key_type(model, unrecorded, source.name, 'in that type two of its keys are equal');
+        PERFORM madpca._refuse_key_type(model, unrecorded, source.name, 'in that type two of its keys are equal');
     END IF;
     RETURN source;
 END $$;
 
 -- As _keyed_as_model, for rows whose keys will be stored. So the model's type has to hold them all.
-CREATE OR REPLACE FUNCTION @extschema@._keyed_for_update(source @extschema@._source, model @extschema@._models)
-RETURNS @extschema@._source
+CREATE OR REPLACE FUNCTION madpca._keyed_for_update(source madpca._source, model madpca._models)
+RETURNS madpca._source
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    keyed @extschema@._source := @extschema@._keyed_as_model(source, model);
-    c @extschema@._column;
+    keyed madpca._source := madpca._keyed_as_model(source, model);
+    c madpca._column;
     wanted pg_type;
 BEGIN
     FOR i IN 1 .. cardinality(source.groups) LOOP
         c := keyed.groups[i];
-        wanted := @extschema@._recorded_type(model.key_types -> c.name);
+        wanted := madpca._recorded_type(model.key_types -> c.name);
         CONTINUE WHEN wanted.oid IS NULL OR wanted.typcategory = 'S' OR wanted.oid = c.base_type;
-        IF @extschema@._key_family(wanted.oid) = 'json' AND @extschema@._key_family(c.base_type) <> 'json' THEN
-            PERFORM @extschema@._refuse_key_type(model, c, source.name, 'its keys would be stored as text');
+        IF madpca._key_family(wanted.oid) = 'json' AND madpca._key_family(c.base_type) <> 'json' THEN
+            PERFORM madpca._refuse_key_type(model, c, source.name, 'its keys would be stored as text');
         END IF;
         -- The cast raises an error that names the type, for a key that does not fit.
         c.key_sql := format('%s::pg_catalog.text::%s', CASE c.key_type WHEN 'pg_catalog.numeric'
-            THEN format('pg_catalog.trim_scale(%s)', c.key_sql) ELSE c.key_sql END, @extschema@._type_name(wanted.oid));
-        c.key_type := @extschema@._type_name(wanted.oid);
-        keyed.groups[i] := CASE WHEN @extschema@._key_family(wanted.oid) = 'json' THEN source.groups[i] ELSE c END;
+            THEN format('pg_catalog.trim_scale(%s)', c.key_sql) ELSE c.key_sql END, madpca._type_name(wanted.oid));
+        c.key_type := madpca._type_name(wanted.oid);
+        keyed.groups[i] := CASE WHEN madpca._key_family(wanted.oid) = 'json' THEN source.groups[i] ELSE c END;
     END LOOP;
     RETURN keyed;
 END $$;
 
 -- The stored key of the group that a key written as JSON means, or NULL.
-CREATE OR REPLACE FUNCTION @extschema@._stored_key(name text, key jsonb) RETURNS jsonb
+CREATE OR REPLACE FUNCTION madpca._stored_key(name text, key jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    model CONSTANT @extschema@._models := @extschema@._find_model(name);
+    model CONSTANT madpca._models := madpca._find_model(name);
     group_by CONSTANT text[] := ARRAY(SELECT jsonb_array_elements_text(model.options -> 'group_by'));
-    source @extschema@._source;
-    c @extschema@._column;
+    source madpca._source;
+    c madpca._column;
     wanted pg_type;
     spelt jsonb;
     has_one_spelling boolean := true;
@@ -193,13 +193,13 @@ BEGIN
     END IF;
     source.groups := '{}';
     FOREACH c.name IN ARRAY group_by LOOP
-        wanted := @extschema@._recorded_type(model.key_types -> c.name);
-        c.key_type := CASE WHEN wanted.oid IS NULL OR @extschema@._key_family(wanted.oid) = 'json' THEN 'jsonb'
-                           WHEN @extschema@._key_family(wanted.oid) IN ('integer', 'fraction') THEN 'numeric'
+        wanted := madpca._recorded_type(model.key_types -> c.name);
+        c.key_type := CASE WHEN wanted.oid IS NULL OR madpca._key_family(wanted.oid) = 'json' THEN 'jsonb'
+                           WHEN madpca._key_family(wanted.oid) IN ('integer', 'fraction') THEN 'numeric'
                            WHEN wanted.typtype = 'e' THEN 'text'
-                           ELSE @extschema@._type_name(wanted.oid) END
-            || coalesce(' COLLATE ' || @extschema@._loose_collation(model.key_types -> c.name ->> 'collation'), '');
-        EXECUTE format('SELECT @extschema@._stable_json(v) FROM jsonb_to_record($1) AS typed(v %s)', c.key_type)
+                           ELSE madpca._type_name(wanted.oid) END
+            || coalesce(' COLLATE ' || madpca._loose_collation(model.key_types -> c.name ->> 'collation'), '');
+        EXECUTE format('SELECT madpca._stable_json(v) FROM jsonb_to_record($1) AS typed(v %s)', c.key_type)
         INTO spelt USING jsonb_build_object('v', key -> c.name);
         key := key || jsonb_build_object(c.name, spelt);
         has_one_spelling := has_one_spelling AND c.key_type NOT LIKE '% COLLATE %'
@@ -208,26 +208,26 @@ BEGIN
         source.groups := source.groups || c;
     END LOOP;
     IF has_one_spelling THEN
-        RETURN (SELECT f.group_key FROM @extschema@._fits f
+        RETURN (SELECT f.group_key FROM madpca._fits f
                 WHERE f.model = name AND jsonb_hash(f.group_key) = jsonb_hash(key) AND f.group_key = key);
     END IF;
     EXECUTE format('SELECT f.group_key FROM %s f, %s given WHERE %s',
-        @extschema@._with_keys_sql(source, '(SELECT group_key FROM @extschema@._fits WHERE model = $1)'),
-        @extschema@._with_keys_sql(source, '(SELECT $2 AS group_key)'), @extschema@._same_group_sql(source, 'f', 'given'))
+        madpca._with_keys_sql(source, '(SELECT group_key FROM madpca._fits WHERE model = $1)'),
+        madpca._with_keys_sql(source, '(SELECT $2 AS group_key)'), madpca._same_group_sql(source, 'f', 'given'))
     INTO spelt USING name, key;
     RETURN spelt;
 END $$;
 
 -- A model of version 0.1.0 has no record of its types. They are those of its source, if its keys bear that out.
-CREATE OR REPLACE FUNCTION @extschema@._with_types(model @extschema@._models, keys jsonb[]) RETURNS @extschema@._models
+CREATE OR REPLACE FUNCTION madpca._with_types(model madpca._models, keys jsonb[]) RETURNS madpca._models
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    source @extschema@._source;
+    source madpca._source;
 BEGIN
-    source := @extschema@._describe(@extschema@._find_relation(model.source, ''), '', @extschema@._read_options(
+    source := madpca._describe(madpca._find_relation(model.source, ''), '', madpca._read_options(
         jsonb_build_object('features', model.columns, 'group_by', model.options -> 'group_by')));
-    PERFORM @extschema@._keyed_as_model(source, model, keys);
-    model.key_types := @extschema@._key_types(source.groups);
+    PERFORM madpca._keyed_as_model(source, model, keys);
+    model.key_types := madpca._key_types(source.groups);
     model.column_types := ARRAY(SELECT type FROM unnest(source.features));
     RETURN model;
 EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception THEN
@@ -235,10 +235,10 @@ EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception THEN
 END $$;
 
 -- A step of the upgrade.
-CREATE OR REPLACE FUNCTION @extschema@._recall_types() RETURNS void
+CREATE OR REPLACE FUNCTION madpca._recall_types() RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    UPDATE @extschema@._models m SET (column_types, key_types) = (
-        SELECT column_types, key_types FROM @extschema@._with_types(m, @extschema@._model_keys(m.model)))
+    UPDATE madpca._models m SET (column_types, key_types) = (
+        SELECT column_types, key_types FROM madpca._with_types(m, madpca._model_keys(m.model)))
     WHERE m.column_types IS NULL AND m.key_types IS NULL;
 END $$;

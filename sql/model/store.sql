@@ -1,20 +1,20 @@
 -- Reading, writing and dropping models.
 
 -- Writers of one model take turns. Readers need no lock: they read a model in one statement.
-CREATE OR REPLACE FUNCTION @extschema@._lock_model(name text) RETURNS void
+CREATE OR REPLACE FUNCTION madpca._lock_model(name text) RETURNS void
 LANGUAGE sql VOLATILE
-RETURN pg_advisory_xact_lock(hashtextextended('madpca model ' || name, @extschema@._schema()::bigint));
+RETURN pg_advisory_xact_lock(hashtextextended('madpca model ' || name, madpca._schema()::bigint));
 
-CREATE OR REPLACE FUNCTION @extschema@._find_model(name text) RETURNS @extschema@._models
+CREATE OR REPLACE FUNCTION madpca._find_model(name text) RETURNS madpca._models
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    found_model @extschema@._models;
+    found_model madpca._models;
 BEGIN
-    SELECT * INTO found_model FROM @extschema@._models WHERE model = name;
+    SELECT * INTO found_model FROM madpca._models WHERE model = name;
     IF NOT FOUND THEN
         RAISE undefined_object USING MESSAGE = format('model "%s" does not exist', name), HINT = coalesce(
-            @extschema@._did_you_mean(@extschema@._nearest_names(name, ARRAY(SELECT model FROM @extschema@._models))),
-            'The models are ' || @extschema@._list(nullif(ARRAY(SELECT model FROM @extschema@._models ORDER BY 1),
+            madpca._did_you_mean(madpca._nearest_names(name, ARRAY(SELECT model FROM madpca._models))),
+            'The models are ' || madpca._list(nullif(ARRAY(SELECT model FROM madpca._models ORDER BY 1),
                 '{}')) || '.',
             'There are no models yet.');
     END IF;
@@ -22,101 +22,82 @@ BEGIN
 END $$;
 
 -- The groups that have components, without their moments' bulk.
-CREATE OR REPLACE FUNCTION @extschema@._read_model(
-    name text, OUT model @extschema@._models, OUT fits @extschema@._fits[])
+CREATE OR REPLACE FUNCTION madpca._read_model(
+    name text, OUT model madpca._models, OUT fits madpca._fits[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    model := @extschema@._find_model(name);
+    model := madpca._find_model(name);
     fits := ARRAY(
         SELECT ROW(f.model, f.group_number, f.group_key, f.n, f.rows_used, f.rows_dropped, f.mean, f.mean_residual,
             NULL,
             f.n_components, f.std_dev, f.scale, f.diagonal, f.total_variance, f.eigenvalues,
-                f.components)::@extschema@._fits
-        FROM @extschema@._fits f WHERE f.model = name AND f.n_components > 0 ORDER BY f.group_number);
+                f.components)::madpca._fits
+        FROM madpca._fits f WHERE f.model = name AND f.n_components > 0 ORDER BY f.group_number);
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._stored_moments(name text) RETURNS @extschema@._moments[]
+CREATE OR REPLACE FUNCTION madpca._stored_moments(name text) RETURNS madpca._moments[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF EXISTS (SELECT FROM @extschema@._fits WHERE model = name AND n > 0 AND products IS NULL) THEN
+    IF EXISTS (SELECT FROM madpca._fits WHERE model = name AND n > 0 AND products IS NULL) THEN
         RAISE feature_not_supported USING HINT = 'Fit it again from the rows.',
             MESSAGE = format('model "%s" has no stored covariance to start from', name);
     END IF;
     RETURN ARRAY(
-        SELECT ROW(group_key, n, rows_used, rows_dropped, mean, mean_residual, products, NULL)::@extschema@._moments
-        FROM @extschema@._fits WHERE model = name ORDER BY group_number);
+        SELECT ROW(group_key, n, rows_used, rows_dropped, mean, mean_residual, products, NULL)::madpca._moments
+        FROM madpca._fits WHERE model = name ORDER BY group_number);
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._models_table() RETURNS oid
+CREATE OR REPLACE FUNCTION madpca._models_table() RETURNS oid
 LANGUAGE sql STABLE PARALLEL SAFE
-RETURN (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::@extschema@._models));
+RETURN (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::madpca._models));
 
 -- So that a call which could never store its model does not scan first.
-CREATE OR REPLACE FUNCTION @extschema@._check_can_write() RETURNS void
+CREATE OR REPLACE FUNCTION madpca._check_can_write() RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF current_setting('transaction_read_only')::boolean THEN
         RAISE read_only_sql_transaction USING MESSAGE = 'cannot change models in a read-only transaction',
             HINT = 'moments writes nothing, and nor does fit in Python with the name None.';
-    ELSIF NOT has_table_privilege(@extschema@._models_table(), 'INSERT') THEN
+    ELSIF NOT has_table_privilege(madpca._models_table(), 'INSERT') THEN
         RAISE insufficient_privilege USING MESSAGE = format('permission denied: %s may not change models',
             current_user),
             HINT = 'The role that installed madpca can allow it: grant_access(role, write => true).';
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._check_name_free(name text, replace boolean) RETURNS void
+CREATE OR REPLACE FUNCTION madpca._check_name_free(name text, replace boolean) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM @extschema@._check_can_write();
-    PERFORM @extschema@._check_option(coalesce(length(name) BETWEEN 1 AND 200, false),
+    PERFORM madpca._check_can_write();
+    PERFORM madpca._check_option(coalesce(length(name) BETWEEN 1 AND 200, false),
         'model', name, 'a name of 1 to 200 characters');
-    IF replace IS NOT TRUE AND EXISTS (SELECT FROM @extschema@._models WHERE model = name) THEN
+    IF replace IS NOT TRUE AND EXISTS (SELECT FROM madpca._models WHERE model = name) THEN
         RAISE duplicate_object USING MESSAGE = format('model "%s" already exists', name),
             HINT = 'Set replace to overwrite it, or choose another name.';
     END IF;
-    PERFORM @extschema@._check_feeds_no_column(name, 'change');
+    PERFORM madpca._check_feeds_no_column(name, 'change');
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._store(new @extschema@._models, fits @extschema@._fits[], replace boolean)
+CREATE OR REPLACE FUNCTION madpca._store(new madpca._models, fits madpca._fits[], replace boolean)
 RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     existed boolean;
 BEGIN
-    PERFORM @extschema@._lock_model(new.model);
-    PERFORM @extschema@._check_name_free(new.model, replace);
+    PERFORM madpca._lock_model(new.model);
+    PERFORM madpca._check_name_free(new.model, replace);
     IF new.column_types IS NULL AND new.key_types IS NULL THEN
-        new := @extschema@._with_types(new, ARRAY(SELECT group_key FROM unnest(fits)));
+        new := madpca._with_types(new, ARRAY(SELECT group_key FROM unnest(fits)));
     END IF;
-    new.digest := @extschema@._digest(new, fits);
-    PERFORM @extschema@._check_digest(l, new.digest) FROM @extschema@._all_links() l WHERE l.model = new.model;
-    DELETE FROM @extschema@._models WHERE model = new.model;
+    new.digest := madpca._digest(new, fits);
+    PERFORM madpca._check_digest(l, new.digest) FROM madpca._all_links() l WHERE l.model = new.model;
+    DELETE FROM madpca._models WHERE model = new.model;
     existed := FOUND;
-    INSERT INTO @extschema@._models SELECT new.*;
+    INSERT INTO madpca._models SELECT new.*;
     -- In FROM, unnest would make two more copies of each.
-    INSERT INTO @extschema@._fits SELECT (f).* FROM (SELECT unnest(fits)) AS each_fit(f);
-    PERFORM @extschema@._store_weights(new, fits);
+    INSERT INTO madpca._fits SELECT (f).* FROM (SELECT unnest(fits)) AS each_fit(f);
+    PERFORM madpca._store_weights(new, fits);
     IF existed THEN
-        PERFORM @extschema@._refresh_views(new, fits);
+        PERFORM madpca._refresh_views(new, fits);
     END IF;
 END $$;
-
-CREATE OR REPLACE FUNCTION @extschema@.drop_model(model text) RETURNS void
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    views text;
-BEGIN
-    PERFORM @extschema@._check_can_write();
-    PERFORM @extschema@._lock_model(model);
-    PERFORM @extschema@._find_model(model);
-    PERFORM @extschema@._check_feeds_no_column(model, 'drop');
-    SELECT string_agg(v.view::text, ', ') INTO views FROM @extschema@._views() AS v
-    WHERE v.recipe ->> 'model' = model AND @extschema@._has_a_say(v.owner, v.has_constants);
-    IF views IS NOT NULL THEN
-        RAISE dependent_objects_still_exist USING HINT = 'Drop the view first.',
-            MESSAGE = format('cannot drop model "%s", because view %s uses it', model, views);
-    END IF;
-    DELETE FROM @extschema@._models m WHERE m.model = drop_model.model;
-END $$;
-COMMENT ON FUNCTION @extschema@.drop_model IS 'Deletes a model. Tables made by apply stay.';

@@ -2,37 +2,37 @@
 -- guess; the scan's own result shows whether it was good enough, and if not, gives a better one.
 
 -- A power of two, so that dividing by it is exact.
-CREATE OR REPLACE FUNCTION @extschema@._unit_near(spread float8) RETURNS float8
+CREATE OR REPLACE FUNCTION madpca._unit_near(spread float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN spread > 1e-160 THEN 2 ^ round(ln(spread) / ln(2::float8)) ELSE 1 END;
 
 -- The median of each feature in the first rows, which is exact for a constant and ignores outliers.
 -- Its residual is 0 for now, or NULL if those rows have no value of it.
-CREATE OR REPLACE FUNCTION @extschema@._first_anchors(source @extschema@._source, with_units boolean)
-RETURNS @extschema@._group_values[]
+CREATE OR REPLACE FUNCTION madpca._first_anchors(source madpca._source, with_units boolean)
+RETURNS madpca._group_values[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     weighted CONSTANT boolean := (source.weight).name IS NOT NULL;
     query CONSTANT text := format('SELECT %s::double precision[] FROM %s r LIMIT 63',
-        @extschema@._row_array_sql(source), @extschema@._rows_sql(source));
+        madpca._row_array_sql(source), madpca._rows_sql(source));
 BEGIN
     RETURN ARRAY(
         WITH head AS (
             SELECT j, percentile_disc(0.5) WITHIN GROUP (ORDER BY x) AS median, max(x) / 5 - min(x) / 5 AS spread
-            FROM @extschema@._query(source.caller_path, query, workers => 0) AS q(row_values float8[]),
+            FROM madpca._query(source.caller_path, query, workers => 0) AS q(row_values float8[]),
                 unnest(row_values) WITH ORDINALITY AS cell(x, j)
             WHERE abs(x) < 1e300 AND (x = 0 OR abs(x) > 1e-300) GROUP BY j)
         SELECT ROW('{}', array_agg(coalesce(median, 0) ORDER BY j),
-            array_agg(@extschema@._unit_near(spread * coalesce(sqrt(weight), 1)) ORDER BY j) FILTER (WHERE with_units),
-            array_agg(0 * median ORDER BY j))::@extschema@._group_values
+            array_agg(madpca._unit_near(spread * coalesce(sqrt(weight), 1)) ORDER BY j) FILTER (WHERE with_units),
+            array_agg(0 * median ORDER BY j))::madpca._group_values
         FROM generate_series(1, source.width) AS j LEFT JOIN head USING (j),
             LATERAL (SELECT (SELECT h.median FROM head h WHERE weighted AND h.j > source.width)) AS w(weight));
 END $$;
 
 -- The best anchors for a group, and whether the ones that it was scanned with were too far from those.
-CREATE OR REPLACE FUNCTION @extschema@._judge_anchors(
-    m @extschema@._moments, used_units float8[], used_residuals float8[], chunk_rows integer,
-    OUT better @extschema@._group_values, OUT is_poor boolean)
+CREATE OR REPLACE FUNCTION madpca._judge_anchors(
+    m madpca._moments, used_units float8[], used_residuals float8[], chunk_rows integer,
+    OUT better madpca._group_values, OUT is_poor boolean)
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- A sum of n terms can lose n roundings, magnified by (distance / spread)^2; this keeps 11 digits.
@@ -50,11 +50,11 @@ BEGIN
             center[j] := 0;
         END IF;
         residual[j] := residual[j] + (m.anchor[j] - center[j]);
-        norm := sqrt(greatest(m.products[@extschema@._triangle(j, j)], 0));
+        norm := sqrt(greatest(m.products[madpca._triangle(j, j)], 0));
         is_poor := is_poor OR center[j] <> m.anchor[j]
             AND abs(m.shift[j]) > spreads_allowed * norm / sqrt(m.n) AND abs(m.shift[j]) > 1e-160;
         IF unit IS NOT NULL AND norm > 0 THEN
-            unit[j] := @extschema@._unit_near(norm / sqrt(m.rows_used));
+            unit[j] := madpca._unit_near(norm / sqrt(m.rows_used));
             is_poor := is_poor OR unit[j] / used_units[j] NOT BETWEEN 1 / 4.0 AND 64;
         ELSIF unit[j] > 1 AND abs(center[j]) < 1e-140 * unit[j] THEN  -- the unit may have hidden tiny values
             unit[j] := 1;
@@ -64,89 +64,89 @@ BEGIN
     better := ROW(m.group_key, center, unit, residual);
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._anchored_moments(plan @extschema@._plan) RETURNS @extschema@._moments[]
+CREATE OR REPLACE FUNCTION madpca._anchored_moments(plan madpca._plan) RETURNS madpca._moments[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- Each pass gains about nine digits of the mean, and the first is nearly always enough.
     most_passes CONSTANT integer := 5;
-    anchors @extschema@._group_values[];
+    anchors madpca._group_values[];
     shared_units float8[];
-    moments @extschema@._moments[];
+    moments madpca._moments[];
     is_poor boolean;
 BEGIN
-    IF plan.method = 'blocks' AND @extschema@._block_product(plan) IS NULL THEN
+    IF plan.method = 'blocks' AND madpca._block_product(plan) IS NULL THEN
         RAISE feature_not_supported USING HINT = 'Run CREATE EXTENSION cube, or use the method auto.',
             MESSAGE = 'without the extension cube, method "blocks" takes only a pgvector column with no weights';
-    ELSIF plan.method = 'blocks' AND @extschema@._block_product(plan) = 'inner_product' THEN
+    ELSIF plan.method = 'blocks' AND madpca._block_product(plan) = 'inner_product' THEN
         -- This gives each process one stripe. A wide triangle is slow to merge, and it overfills a worker's
         -- queue, where the worker would wait for as long as the leader found more stripes to read.
         plan.seconds := 0;
-        RETURN @extschema@._scan(plan, '{}');  -- each chunk finds its own anchor
+        RETURN madpca._scan(plan, '{}');  -- each chunk finds its own anchor
     END IF;
-    anchors := @extschema@._first_anchors(plan.source, plan.method = 'blocks');
+    anchors := madpca._first_anchors(plan.source, plan.method = 'blocks');
     IF plan.fill IS NOT NULL THEN
-        anchors := ARRAY(SELECT ROW(group_key, center, anchors[1].unit, residual)::@extschema@._group_values
+        anchors := ARRAY(SELECT ROW(group_key, center, anchors[1].unit, residual)::madpca._group_values
                          FROM unnest(plan.fill));
     END IF;
     FOR pass IN 1 .. most_passes LOOP
-        moments := @extschema@._scan(plan, anchors);
+        moments := madpca._scan(plan, anchors);
         shared_units := anchors[1].unit;
         SELECT array_agg(judged.better), bool_or(judged.is_poor) INTO anchors, is_poor
         FROM unnest(moments) AS m
         LEFT JOIN unnest(anchors) AS used ON used.group_key = m.group_key,
-            @extschema@._judge_anchors(
-                m, coalesce(used.unit, shared_units), used.residual, @extschema@._chunk_rows(plan)) AS judged;
+            madpca._judge_anchors(
+                m, coalesce(used.unit, shared_units), used.residual, madpca._chunk_rows(plan)) AS judged;
         EXIT WHEN is_poor IS NOT TRUE;
     END LOOP;
     RETURN moments;
 END $$;
 
 -- The means center + correction, each as the nearest float and what that leaves out.
-CREATE OR REPLACE FUNCTION @extschema@._corrected_means(group_key jsonb, center float8[], correction float8[])
-RETURNS @extschema@._group_values
+CREATE OR REPLACE FUNCTION madpca._corrected_means(group_key jsonb, center float8[], correction float8[])
+RETURNS madpca._group_values
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (SELECT ROW(group_key, array_agg(coalesce(a + b, 0)), NULL,
-                array_agg(@extschema@._rounding_of_sum(a, b)))::@extschema@._group_values
+                array_agg(madpca._rounding_of_sum(a, b)))::madpca._group_values
             FROM unnest(center, correction) AS u(a, b));
 END $$;
 
 -- Each feature's mean over the rows where it is finite, by group, found as a correction to the given means.
-CREATE OR REPLACE FUNCTION @extschema@._refine_means(source @extschema@._source, means @extschema@._group_values[])
-RETURNS @extschema@._group_values[]
+CREATE OR REPLACE FUNCTION madpca._refine_means(source madpca._source, means madpca._group_values[])
+RETURNS madpca._group_values[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    known CONSTANT record := @extschema@._lookup_sql(source, means, 'r');
-    present CONSTANT text[] := @extschema@._each(
-        'CASE WHEN pg_catalog.abs(%1$s) < ''Infinity'' THEN %1$s END', @extschema@._terms(source));
-    corrections CONSTANT text[] := @extschema@._each(
+    known CONSTANT record := madpca._lookup_sql(source, means, 'r');
+    present CONSTANT text[] := madpca._each(
+        'CASE WHEN pg_catalog.abs(%1$s) < ''Infinity'' THEN %1$s END', madpca._terms(source));
+    corrections CONSTANT text[] := madpca._each(
         CASE WHEN (source.weight).name IS NULL
             THEN 'pg_catalog.sum(%1$s - %2$s) / pg_catalog.count(%1$s)::double precision'
              ELSE 'pg_catalog.sum((%1$s - %2$s) * nullif(r.w, ''NaN''))
                    / pg_catalog.sum(nullif(r.w, ''NaN'')) FILTER (WHERE %1$s IS NOT NULL)' END, present, known.centers);
     query CONSTANT text := format('SELECT %s, %s, ARRAY[%s] FROM %s r %s %s',
-        @extschema@._group_key_sql(source, 'r'),
-        CASE WHEN known.join_sql = '' THEN @extschema@._literal(means[1].center) ELSE 'pg_catalog.min(g.center)' END,
-        @extschema@._commas(corrections), @extschema@._once_sql(source, @extschema@._rows_sql(source)),
-        known.join_sql, @extschema@._group_by_sql(source, 'r'));
+        madpca._group_key_sql(source, 'r'),
+        CASE WHEN known.join_sql = '' THEN madpca._literal(means[1].center) ELSE 'pg_catalog.min(g.center)' END,
+        madpca._commas(corrections), madpca._once_sql(source, madpca._rows_sql(source)),
+        known.join_sql, madpca._group_by_sql(source, 'r'));
 BEGIN
     RETURN ARRAY(
-        SELECT @extschema@._corrected_means(group_key, center, correction)
+        SELECT madpca._corrected_means(group_key, center, correction)
         -- A parallel plan allows 1,664 aggregates, and a sample by position needs the rows in one order.
-        FROM @extschema@._query(source.caller_path, query, workers => CASE
+        FROM madpca._query(source.caller_path, query, workers => CASE
                 WHEN source.width > 800 OR source.tid_sql IS NULL AND source.conditions <> '{}' THEN 0 END)
             AS q(group_key jsonb, center float8[], correction float8[]));
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._column_means(source @extschema@._source) RETURNS @extschema@._group_values[]
+CREATE OR REPLACE FUNCTION madpca._column_means(source madpca._source) RETURNS madpca._group_values[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    guess CONSTANT @extschema@._group_values[] := @extschema@._first_anchors(source, false);
-    means @extschema@._group_values[] := @extschema@._refine_means(source, guess);
+    guess CONSTANT madpca._group_values[] := madpca._first_anchors(source, false);
+    means madpca._group_values[] := madpca._refine_means(source, guess);
 BEGIN
     -- One guess cannot have been near every group, nor near a feature that the first rows lack.
     IF means <> '{}' AND (source.groups <> '{}' OR array_position(guess[1].residual, NULL) IS NOT NULL) THEN
-        means := @extschema@._refine_means(source, means);
+        means := madpca._refine_means(source, means);
     END IF;
     RETURN nullif(means, '{}');
 END $$;

@@ -1,10 +1,10 @@
 -- Chunks, workers, partitions and updates all come together through this one merge.
 
-CREATE OR REPLACE FUNCTION @extschema@._merge_two(a @extschema@._moments, b @extschema@._moments)
-RETURNS @extschema@._moments
+CREATE OR REPLACE FUNCTION madpca._merge_two(a madpca._moments, b madpca._moments)
+RETURNS madpca._moments
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    merged @extschema@._moments := CASE WHEN a.n > 0 THEN a ELSE b END;
+    merged madpca._moments := CASE WHEN a.n > 0 THEN a ELSE b END;
     shift float8[];
     products float8[];
     added float8[];
@@ -36,11 +36,11 @@ BEGIN
     added := b.products;
     FOR i IN 1 .. cardinality(shift) LOOP
         distance[i] := (b.anchor[i] - a.anchor[i]) + (b.shift[i] - shift[i]);
-        shift[i] := shift[i] + @extschema@._times(distance[i], b.n / merged.n);
-        weighted := @extschema@._times(distance[i], a.n * (b.n / merged.n));
+        shift[i] := shift[i] + madpca._times(distance[i], b.n / merged.n);
+        weighted := madpca._times(distance[i], a.n * (b.n / merged.n));
         FOR j IN 1 .. i LOOP
             at := at + 1;
-            products[at] := products[at] + added[at] + @extschema@._times(weighted, distance[j]);
+            products[at] := products[at] + added[at] + madpca._times(weighted, distance[j]);
         END LOOP;
     END LOOP;
     merged.shift := shift;
@@ -48,23 +48,23 @@ BEGIN
     RETURN merged;
 END $$;
 
-CREATE OR REPLACE AGGREGATE @extschema@._merge(@extschema@._moments) (
-    SFUNC = @extschema@._merge_two, STYPE = @extschema@._moments, PARALLEL = SAFE
+CREATE OR REPLACE AGGREGATE madpca._merge(madpca._moments) (
+    SFUNC = madpca._merge_two, STYPE = madpca._moments, PARALLEL = SAFE
 );
 
 -- One value per group, in the order of the keys.
-CREATE OR REPLACE FUNCTION @extschema@._merge_groups(source @extschema@._source, parts @extschema@._moments[])
-RETURNS @extschema@._moments[]
+CREATE OR REPLACE FUNCTION madpca._merge_groups(source madpca._source, parts madpca._moments[])
+RETURNS madpca._moments[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET work_mem = '4MB' AS $$
 DECLARE
-    merged @extschema@._moments[];
+    merged madpca._moments[];
 BEGIN
     IF source.groups = '{}' AND cardinality(parts) = 1 THEN
         RETURN parts;
     END IF;
-    EXECUTE format('SELECT ARRAY(SELECT @extschema@._merge(m) FROM %s p %s HAVING count(*) > 0 %s)',
-        @extschema@._with_keys_sql(source, '(SELECT m, m.group_key FROM unnest($1) AS m)'),
-        @extschema@._group_by_sql(source), replace(@extschema@._group_by_sql(source), 'GROUP', 'ORDER'))
+    EXECUTE format('SELECT ARRAY(SELECT madpca._merge(m) FROM %s p %s HAVING count(*) > 0 %s)',
+        madpca._with_keys_sql(source, '(SELECT m, m.group_key FROM unnest($1) AS m)'),
+        madpca._group_by_sql(source), replace(madpca._group_by_sql(source), 'GROUP', 'ORDER'))
     INTO merged USING parts;
     RETURN merged;
 END $$;

@@ -1,5 +1,5 @@
 -- The moments of some rows of one group. Their mean is anchor + shift, which holds more digits than one float.
-CREATE TYPE @extschema@._moments AS (
+CREATE TYPE madpca._moments AS (
     group_key     jsonb,
     n             float8,     -- the rows used, or the sum of their weights
     rows_used     bigint,
@@ -11,20 +11,20 @@ CREATE TYPE @extschema@._moments AS (
 );
 
 -- Everything decided before the scan.
-CREATE TYPE @extschema@._plan AS (
-    source       @extschema@._source,
-    options      @extschema@._options,
+CREATE TYPE madpca._plan AS (
+    source       madpca._source,
+    options      madpca._options,
     widths       integer[],   -- several when groups have arrays of different lengths
     method       text,
     rows         float8,      -- estimates
     group_count  float8,
     seconds      float8,
     workers      integer,     -- processes that read at once
-    fill         @extschema@._group_values[]
+    fill         madpca._group_values[]
 );
 
 -- A method's SQL, in three levels: rows, a chunk of rows, and a range of chunks.
-CREATE TYPE @extschema@._kernel AS (
+CREATE TYPE madpca._kernel AS (
     rows_sql        text,     -- a subquery, read as r
     row_types       text[],   -- its column definitions, after the group keys
     chunk_select    text,     -- aggregates a chunk of r; read as c
@@ -35,4 +35,4 @@ CREATE TYPE @extschema@._kernel AS (
 );
 
 -- One feature's deviations in a chunk.
-CREATE TYPE @extschema@._chunk_column AS (deviations float8[], total float8, squares float8);
+CREATE TYPE madpca._chunk_column AS (deviations float8[], total float8, squares float8);

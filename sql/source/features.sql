@@ -1,15 +1,15 @@
 -- Which columns are the features.
 
-CREATE OR REPLACE FUNCTION @extschema@._default_features(
-    columns @extschema@._column[], taken text[], relation_name text) RETURNS @extschema@._column[]
+CREATE OR REPLACE FUNCTION madpca._default_features(
+    columns madpca._column[], taken text[], relation_name text) RETURNS madpca._column[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    numbers CONSTANT @extschema@._column[] := ARRAY(
+    numbers CONSTANT madpca._column[] := ARRAY(
         SELECT c FROM unnest(columns) c WHERE c.kind = 'number' AND NOT c.is_key AND c.name <> ALL (taken));
-    arrays CONSTANT @extschema@._column[] := ARRAY(
+    arrays CONSTANT madpca._column[] := ARRAY(
         SELECT c FROM unnest(columns) c WHERE c.kind IN ('array', 'vector') AND c.name <> ALL (taken));
-    chosen CONSTANT text[] := @extschema@._names(numbers || arrays);
-    left_out CONSTANT text := @extschema@._list(nullif(ARRAY(
+    chosen CONSTANT text[] := madpca._names(numbers || arrays);
+    left_out CONSTANT text := madpca._list(nullif(ARRAY(
         SELECT format('"%s" (%s)', c.name, CASE WHEN c.name = ANY (taken) THEN 'by option'
                                                 WHEN c.kind = 'number' THEN 'key' ELSE c.type END)
         FROM unnest(columns) c WHERE c.name <> ALL (chosen)), '{}'), '');
@@ -22,18 +22,18 @@ BEGIN
     ELSIF cardinality(arrays) > 0 AND cardinality(chosen) > 1 THEN
         RAISE invalid_parameter_value USING HINT = 'Name the ones to use in features.', MESSAGE = format(
             'the features of %s are ambiguous: it has the arrays %s%s', relation_name,
-            @extschema@._list(@extschema@._names(arrays)),
-            ' and the numeric columns ' || @extschema@._list(nullif(@extschema@._names(numbers), '{}')));
+            madpca._list(madpca._names(arrays)),
+            ' and the numeric columns ' || madpca._list(nullif(madpca._names(numbers), '{}')));
     END IF;
-    RAISE NOTICE 'features: %', concat(@extschema@._list(chosen), '; left out: ' || left_out);
+    RAISE NOTICE 'features: %', concat(madpca._list(chosen), '; left out: ' || left_out);
     RETURN numbers || arrays;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._check_numeric(
-    columns @extschema@._column[], relation_name text, allow_array boolean) RETURNS void
+CREATE OR REPLACE FUNCTION madpca._check_numeric(
+    columns madpca._column[], relation_name text, allow_array boolean) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    c @extschema@._column;
+    c madpca._column;
 BEGIN
     SELECT * INTO c FROM unnest(columns) AS u
     WHERE u.kind = 'other' OR u.kind IN ('array', 'vector') AND NOT allow_array LIMIT 1;
@@ -49,35 +49,35 @@ BEGIN
 END $$;
 
 -- The relation with its features, groups and weights. An array's width is not known yet.
-CREATE OR REPLACE FUNCTION @extschema@._describe(relation oid, caller_path text, options @extschema@._options)
-RETURNS @extschema@._source
+CREATE OR REPLACE FUNCTION madpca._describe(relation oid, caller_path text, options madpca._options)
+RETURNS madpca._source
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    columns CONSTANT @extschema@._column[] := @extschema@._columns(relation);
+    columns CONSTANT madpca._column[] := madpca._columns(relation);
     taken CONSTANT text[] := array_remove(options.exclude || options.group_by || options.weights, NULL);
-    s @extschema@._source;
+    s madpca._source;
 BEGIN
     s.relation := relation;
-    s.name := @extschema@._qualified(relation);
+    s.name := madpca._qualified(relation);
     s.from_sql := s.name;
     s.conditions := '{}';
     s.caller_path := caller_path;
-    s.groups := @extschema@._pick(columns, options.group_by, 'group_by', s.name);
-    PERFORM @extschema@._pick(columns, options.exclude, 'exclude', s.name);
+    s.groups := madpca._pick(columns, options.group_by, 'group_by', s.name);
+    PERFORM madpca._pick(columns, options.exclude, 'exclude', s.name);
     IF options.weights IS NOT NULL THEN
-        s.weight := (@extschema@._pick(columns, ARRAY[options.weights], 'weights', s.name))[1];
-        PERFORM @extschema@._check_numeric(ARRAY[s.weight], s.name, false);
+        s.weight := (madpca._pick(columns, ARRAY[options.weights], 'weights', s.name))[1];
+        PERFORM madpca._check_numeric(ARRAY[s.weight], s.name, false);
     END IF;
 
     IF options.features IS NULL THEN
-        s.features := @extschema@._default_features(columns, taken, s.name);
+        s.features := madpca._default_features(columns, taken, s.name);
     ELSIF options.features && (options.exclude || options.group_by) THEN
         RAISE invalid_parameter_value USING MESSAGE = format(
             'column %s is in features, and also in exclude or group_by',
-            @extschema@._list(ARRAY(SELECT unnest(options.features) INTERSECT SELECT unnest(taken))));
+            madpca._list(ARRAY(SELECT unnest(options.features) INTERSECT SELECT unnest(taken))));
     ELSE
-        s.features := @extschema@._pick(columns, options.features, 'features', s.name);
-        PERFORM @extschema@._check_numeric(s.features, s.name, cardinality(s.features) = 1);
+        s.features := madpca._pick(columns, options.features, 'features', s.name);
+        PERFORM madpca._check_numeric(s.features, s.name, cardinality(s.features) = 1);
     END IF;
     s.is_array := s.features[1].kind IN ('array', 'vector');
     s.width := CASE WHEN NOT s.is_array THEN cardinality(s.features) END;
@@ -85,28 +85,28 @@ BEGIN
 END $$;
 
 -- An array's features are called column[1], column[2], ...
-CREATE OR REPLACE FUNCTION @extschema@._feature_names(columns text[], is_array boolean, width integer)
+CREATE OR REPLACE FUNCTION madpca._feature_names(columns text[], is_array boolean, width integer)
 RETURNS text[]
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN CASE WHEN is_array THEN ARRAY(SELECT columns[1] || '[' || i || ']' FROM generate_series(1, width) AS i)
             ELSE columns END;
 
 -- The lengths of the source's arrays: that of the first one, or with groups all of them.
-CREATE OR REPLACE FUNCTION @extschema@._widths(source @extschema@._source) RETURNS integer[]
+CREATE OR REPLACE FUNCTION madpca._widths(source madpca._source) RETURNS integer[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    feature CONSTANT @extschema@._column := source.features[1];
+    feature CONSTANT madpca._column := source.features[1];
     widths integer[];
 BEGIN
     IF NOT source.is_array THEN
         RETURN ARRAY[source.width];
     END IF;
-    widths := @extschema@._foreign_widths(source);
+    widths := madpca._foreign_widths(source);
     IF widths IS NOT NULL THEN
         RETURN widths;
     END IF;
     widths := ARRAY(
-        SELECT width FROM @extschema@._query(source.caller_path, format(
+        SELECT width FROM madpca._query(source.caller_path, format(
             CASE WHEN source.groups = '{}' OR feature.kind = 'vector' AND feature.type LIKE '%)'
                  THEN 'SELECT %s FROM %s t WHERE %1$s > 0 LIMIT 1'
                  ELSE 'SELECT DISTINCT %s FROM %s t WHERE %1$s > 0' END,

@@ -1,91 +1,91 @@
 -- In generated SQL the group columns are called k1, k2, ...; outside it a group is a jsonb object.
 
-CREATE OR REPLACE FUNCTION @extschema@._keys(source @extschema@._source, alias text DEFAULT NULL) RETURNS text[]
+CREATE OR REPLACE FUNCTION madpca._keys(source madpca._source, alias text DEFAULT NULL) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN @extschema@._numbered(concat(alias || '.', 'k#'), cardinality(source.groups));
+    RETURN madpca._numbered(concat(alias || '.', 'k#'), cardinality(source.groups));
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._group_by_sql(source @extschema@._source, alias text DEFAULT NULL) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._group_by_sql(source madpca._source, alias text DEFAULT NULL) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN coalesce(' GROUP BY ' || nullif(@extschema@._commas(@extschema@._keys(source, alias)), ''), '');
+    RETURN coalesce(' GROUP BY ' || nullif(madpca._commas(madpca._keys(source, alias)), ''), '');
 END $$;
 
 -- A key must not depend on the session that wrote it.
-CREATE OR REPLACE FUNCTION @extschema@._stable_json(value anyelement) RETURNS jsonb
+CREATE OR REPLACE FUNCTION madpca._stable_json(value anyelement) RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3
 SET TimeZone = 'UTC' SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET bytea_output = 'hex' AS $$
 BEGIN
     RETURN CASE WHEN pg_typeof(value) = 'bpchar'::regtype THEN to_jsonb(value::text) ELSE to_jsonb(value) END;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._group_key_sql(source @extschema@._source, alias text) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._group_key_sql(source madpca._source, alias text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN format('pg_catalog.jsonb_build_object(%s)', (
         SELECT string_agg(format(
             CASE WHEN key_type ~ '^pg_catalog[.](int[248]|bool|date|text|uuid)$'
-                 THEN '%L, %s.k%s' ELSE '%L, @extschema@._stable_json(%s.k%s)' END, name, alias, ordinality), ', ')
+                 THEN '%L, %s.k%s' ELSE '%L, madpca._stable_json(%s.k%s)' END, name, alias, ordinality), ', ')
         FROM unnest(source.groups) WITH ORDINALITY));
 END $$;
 
 -- The rows of from_sql, which has a group_key, with that key also as typed columns k1, k2, ...
-CREATE OR REPLACE FUNCTION @extschema@._with_keys_sql(source @extschema@._source, from_sql text) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._with_keys_sql(source madpca._source, from_sql text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF source.groups = '{}' THEN
         RETURN format('(SELECT keyed.* FROM %s keyed)', from_sql);
     END IF;
-    RETURN @extschema@._fenced(
-        'keyed.*'::text || @extschema@._each('typed.%I AS k%4$s', @extschema@._names(source.groups)),
+    RETURN madpca._fenced(
+        'keyed.*'::text || madpca._each('typed.%I AS k%4$s', madpca._names(source.groups)),
         format('%s keyed, pg_catalog.jsonb_to_record(keyed.group_key) AS typed(%s)', from_sql,
                (SELECT string_agg(format('%I %s', name, key_type), ', ') FROM unnest(source.groups))));
 END $$;
 
 -- Equality as GROUP BY sees it: by the type's own rules, and with NULL equal to NULL.
 -- Unlike IS NOT DISTINCT FROM, comparing arrays allows a hash join.
-CREATE OR REPLACE FUNCTION @extschema@._same_group_sql(source @extschema@._source, one text, other text)
+CREATE OR REPLACE FUNCTION madpca._same_group_sql(source madpca._source, one text, other text)
 RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN array_to_string('true'::text || @extschema@._each(
+    RETURN array_to_string('true'::text || madpca._each(
         'ARRAY[%1$s] OPERATOR(pg_catalog.=) ARRAY[%2$s] AND (%1$s IS NULL) = (%2$s IS NULL)',
-        @extschema@._keys(source, one), @extschema@._keys(source, other)), ' AND ');
+        madpca._keys(source, one), madpca._keys(source, other)), ' AND ');
 END $$;
 
 -- The planner calls this once. Reading the array as one literal would take kilobytes of memory for each group.
-CREATE OR REPLACE FUNCTION @extschema@._read_group_values(written text[]) RETURNS @extschema@._group_values[]
+CREATE OR REPLACE FUNCTION madpca._read_group_values(written text[]) RETURNS madpca._group_values[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    RETURN ARRAY(SELECT unnest(written)::@extschema@._group_values);
+    RETURN ARRAY(SELECT unnest(written)::madpca._group_values);
 END $$;
 
 -- How generated SQL reads per-group numbers: as constants if one set serves every row, else by a join.
-CREATE OR REPLACE FUNCTION @extschema@._lookup_sql(
-    source @extschema@._source, numbers @extschema@._group_values[], rows_alias text,
+CREATE OR REPLACE FUNCTION madpca._lookup_sql(
+    source madpca._source, numbers madpca._group_values[], rows_alias text,
     OUT join_sql text, OUT centers text[], OUT units text[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
     IF numbers[1].group_key = '{}' THEN
         join_sql := '';
-        centers := @extschema@._floats_sql(numbers[1].center);
-        units := @extschema@._floats_sql(numbers[1].unit);
+        centers := madpca._floats_sql(numbers[1].center);
+        units := madpca._floats_sql(numbers[1].unit);
     ELSE
         join_sql := format(' JOIN %s g ON %s',
-            @extschema@._with_keys_sql(source, format('pg_catalog.unnest(@extschema@._read_group_values(%L))',
+            madpca._with_keys_sql(source, format('pg_catalog.unnest(madpca._read_group_values(%L))',
                 ARRAY(SELECT unnest(numbers)::text))),
-            @extschema@._same_group_sql(source, rows_alias, 'g'));
-        centers := @extschema@._numbered('g.center[#]', source.width);
-        units := @extschema@._numbered('g.unit[#]', source.width);
+            madpca._same_group_sql(source, rows_alias, 'g'));
+        centers := madpca._numbered('g.center[#]', source.width);
+        units := madpca._numbered('g.unit[#]', source.width);
     END IF;
 END $$;
 
 -- What a model records of its group columns.
-CREATE OR REPLACE FUNCTION @extschema@._key_types(groups @extschema@._column[]) RETURNS jsonb
+CREATE OR REPLACE FUNCTION madpca._key_types(groups madpca._column[]) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 BEGIN
     RETURN (SELECT jsonb_object_agg(name, jsonb_build_object(
-        'type', @extschema@._type_name(base_type), 'collation', collation_id::regcollation::text)) FROM unnest(groups));
+        'type', madpca._type_name(base_type), 'collation', collation_id::regcollation::text)) FROM unnest(groups));
 END $$;

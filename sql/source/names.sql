@@ -1,7 +1,7 @@
 -- The one place that resolves the names of inputs, and the one for outputs.
 
 -- The parts of a relation name as SQL reads it.
-CREATE OR REPLACE FUNCTION @extschema@._name_parts(name text, role text) RETURNS text[]
+CREATE OR REPLACE FUNCTION madpca._name_parts(name text, role text) RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     parts text[];
@@ -19,17 +19,17 @@ BEGIN
     RETURN parts;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._look_up(parts text[], caller_path text) RETURNS oid
+CREATE OR REPLACE FUNCTION madpca._look_up(parts text[], caller_path text) RETURNS oid
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    name CONSTANT text := array_to_string(@extschema@._each('%I', parts), '.');
+    name CONSTANT text := array_to_string(madpca._each('%I', parts), '.');
 BEGIN
     PERFORM set_config('search_path', caller_path, true);
     RETURN pg_catalog.to_regclass(name);
 END $$;
 
 -- Of the relations that this role may read, those whose names are nearest, each as the caller would write it.
-CREATE OR REPLACE FUNCTION @extschema@._nearest_relations(parts text[], caller_path text) RETURNS text[]
+CREATE OR REPLACE FUNCTION madpca._nearest_relations(parts text[], caller_path text) RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ARRAY(
@@ -38,21 +38,21 @@ BEGIN
             WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname NOT IN ('pg_catalog', 'information_schema')
               AND NOT pg_is_other_temp_schema(n.oid) AND has_schema_privilege(n.oid, 'USAGE')
               AND has_any_column_privilege(c.oid, 'SELECT'))
-        SELECT CASE WHEN is_on_path THEN quote_ident(name) ELSE @extschema@._qualified(oid) END
-        FROM readable, LATERAL (VALUES (@extschema@._look_up(ARRAY[name], caller_path) = oid)) AS found(is_on_path)
-        WHERE name IN (SELECT unnest(@extschema@._nearest_names(parts[cardinality(parts)], ARRAY(SELECT DISTINCT name FROM readable))))
+        SELECT CASE WHEN is_on_path THEN quote_ident(name) ELSE madpca._qualified(oid) END
+        FROM readable, LATERAL (VALUES (madpca._look_up(ARRAY[name], caller_path) = oid)) AS found(is_on_path)
+        WHERE name IN (SELECT unnest(madpca._nearest_names(parts[cardinality(parts)], ARRAY(SELECT DISTINCT name FROM readable))))
         ORDER BY is_on_path IS NOT TRUE, 1 LIMIT 3);
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._find_relation(name text, caller_path text, role text DEFAULT 'source')
+CREATE OR REPLACE FUNCTION madpca._find_relation(name text, caller_path text, role text DEFAULT 'source')
 RETURNS oid
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    relation CONSTANT oid := @extschema@._look_up(@extschema@._name_parts(name, role), caller_path);
+    relation CONSTANT oid := madpca._look_up(madpca._name_parts(name, role), caller_path);
 BEGIN
     IF relation IS NULL THEN
         RAISE undefined_table USING MESSAGE = format('table or view %L does not exist', name),
-            HINT = coalesce(@extschema@._did_you_mean(@extschema@._nearest_relations(@extschema@._name_parts(name, role), caller_path), ''),
+            HINT = coalesce(madpca._did_you_mean(madpca._nearest_relations(madpca._name_parts(name, role), caller_path), ''),
                 'Names are read as in SQL: capitals need double quotes, and other schemas a prefix.');
     END IF;
     IF (SELECT relkind FROM pg_class WHERE oid = relation) NOT IN ('r', 'p', 'v', 'm', 'f') THEN
@@ -61,12 +61,12 @@ BEGIN
     RETURN relation;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._qualified(relation oid) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._qualified(relation oid) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN (pg_identify_object('pg_class'::regclass, relation, 0)).identity;
 
 -- The relation, and all that it reads through views, partitions and inheritance.
-CREATE OR REPLACE FUNCTION @extschema@._relations_read(relation oid) RETURNS SETOF oid
+CREATE OR REPLACE FUNCTION madpca._relations_read(relation oid) RETURNS SETOF oid
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
@@ -83,11 +83,11 @@ END $$;
 
 -- The quoted, qualified name of an output, which must be free unless replace is set.
 -- replace is NULL for a function that has no such option.
-CREATE OR REPLACE FUNCTION @extschema@._claim_output(
+CREATE OR REPLACE FUNCTION madpca._claim_output(
     name text, caller_path text, source oid, replace boolean, suffix text DEFAULT '') RETURNS text
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    parts text[] := @extschema@._name_parts(name, 'output');
+    parts text[] := madpca._name_parts(name, 'output');
     last CONSTANT integer := cardinality(parts);
     old pg_class;
     qualified text;
@@ -99,8 +99,8 @@ BEGIN
     IF last = 1 THEN
         -- Where the name already means a relation, a new one elsewhere would hide it or be hidden.
         SELECT n.nspname::text || parts INTO parts
-        FROM @extschema@._query(caller_path, 'SELECT pg_catalog.current_schema()') AS c(nspname name)
-        LEFT JOIN pg_class r ON r.oid = @extschema@._look_up(parts, caller_path)
+        FROM madpca._query(caller_path, 'SELECT pg_catalog.current_schema()') AS c(nspname name)
+        LEFT JOIN pg_class r ON r.oid = madpca._look_up(parts, caller_path)
         JOIN pg_namespace n ON CASE WHEN r.oid IS NULL THEN n.nspname = c.nspname ELSE n.oid = r.relnamespace END;
         IF parts IS NULL THEN
             RAISE invalid_schema_name USING MESSAGE = format('search_path has no schema to create %L in', name),

@@ -1,4 +1,4 @@
-CREATE OR REPLACE FUNCTION @extschema@._check_option(holds boolean, name text, value anyelement, wanted text)
+CREATE OR REPLACE FUNCTION madpca._check_option(holds boolean, name text, value anyelement, wanted text)
 RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -9,43 +9,43 @@ BEGIN
 END $$;
 
 -- Fills in the defaults and checks the values. A NULL option is one that was not given.
-CREATE OR REPLACE FUNCTION @extschema@._read_options(given jsonb) RETURNS @extschema@._options
+CREATE OR REPLACE FUNCTION madpca._read_options(given jsonb) RETURNS madpca._options
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     defaults CONSTANT jsonb := '{"center": true, "scale": false, "whiten": false, "ddof": 1, "group_by": [],
                                  "exclude": [], "method": "auto", "solver": "auto", "memory_mb": 1024,
                                  "called": "fit", "progress": false}';
-    o @extschema@._options;
+    o madpca._options;
 BEGIN
-    PERFORM @extschema@._check_option(given ->> 'n_components' ~ '^-?[0-9]+$',
+    PERFORM madpca._check_option(given ->> 'n_components' ~ '^-?[0-9]+$',
         'n_components', given -> 'n_components', 'a whole number (use variance for a share)');
-    PERFORM @extschema@._check_option(given ->> 'extra_passes' ~ '^-?[0-9]+$',
+    PERFORM madpca._check_option(given ->> 'extra_passes' ~ '^-?[0-9]+$',
         'extra_passes', given -> 'extra_passes', 'a whole number');
     o := jsonb_populate_record(o, defaults || jsonb_strip_nulls(given));
     PERFORM
-        @extschema@._check_option(o.n_components >= 1, 'n_components', o.n_components, 'at least 1'),
-        @extschema@._check_option(o.variance > 0 AND o.variance <= 1, 'variance', o.variance, 'in (0, 1]'),
-        @extschema@._check_option(o.sample > 0 AND o.sample <= 1, 'sample', o.sample, 'in (0, 1]'),
-        @extschema@._check_option(o.ddof >= 0, 'ddof', o.ddof, 'at least 0'),
-        @extschema@._check_option(o.memory_mb >= 8, 'memory_mb', o.memory_mb, 'at least 8'),
-        @extschema@._check_option(cardinality(o.features) > 0, 'features', o.features, 'at least one column'),
-        @extschema@._check_option(o.missing IN ('drop', 'mean', 'error'),
+        madpca._check_option(o.n_components >= 1, 'n_components', o.n_components, 'at least 1'),
+        madpca._check_option(o.variance > 0 AND o.variance <= 1, 'variance', o.variance, 'in (0, 1]'),
+        madpca._check_option(o.sample > 0 AND o.sample <= 1, 'sample', o.sample, 'in (0, 1]'),
+        madpca._check_option(o.ddof >= 0, 'ddof', o.ddof, 'at least 0'),
+        madpca._check_option(o.memory_mb >= 8, 'memory_mb', o.memory_mb, 'at least 8'),
+        madpca._check_option(cardinality(o.features) > 0, 'features', o.features, 'at least one column'),
+        madpca._check_option(o.missing IN ('drop', 'mean', 'error'),
             'missing', o.missing, 'drop, mean or error'),
-        @extschema@._check_option(o.solver IN ('auto', 'covariance', 'gram', 'randomized'),
+        madpca._check_option(o.solver IN ('auto', 'covariance', 'gram', 'randomized'),
             'solver', o.solver, 'auto, covariance, gram or randomized'),
-        @extschema@._check_option(o.extra_passes >= 0, 'extra_passes', o.extra_passes, 'at least 0'),
-        @extschema@._check_option(o.extra_passes IS NULL OR o.solver IN ('auto', 'randomized'),
+        madpca._check_option(o.extra_passes >= 0, 'extra_passes', o.extra_passes, 'at least 0'),
+        madpca._check_option(o.extra_passes IS NULL OR o.solver IN ('auto', 'randomized'),
             'solver', o.solver, 'randomized or auto where extra_passes is given'),
-        @extschema@._check_option(o.method IN ('auto', 'aggregates', 'blocks', 'numpy', 'client'),
+        madpca._check_option(o.method IN ('auto', 'aggregates', 'blocks', 'numpy', 'client'),
             'method', o.method, 'auto, aggregates, blocks, numpy or client');
     RETURN o;
 END $$;
 
 -- The advice, or NULL if the function that was called lacks the option that it names.
-CREATE OR REPLACE FUNCTION @extschema@._if_offered(options @extschema@._options, option text, advice text) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._if_offered(options madpca._options, option text, advice text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (SELECT advice FROM pg_proc
-            WHERE proname = options.called::name AND pronamespace = @extschema@._schema() AND option = ANY (proargnames[:pronargs])
+            WHERE proname = options.called::name AND pronamespace = madpca._schema() AND option = ANY (proargnames[:pronargs])
             LIMIT 1);
 END $$;

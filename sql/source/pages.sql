@@ -1,25 +1,25 @@
 -- Whether a source can be read by page range, which lets workers share it out.
 
 -- The rows on the pages from first_page up to, and not including, end_page.
-CREATE OR REPLACE FUNCTION @extschema@._page_range_sql(tid_sql text, first_page text, end_page text) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._page_range_sql(tid_sql text, first_page text, end_page text) RETURNS text
 LANGUAGE sql STABLE
 RETURN format($sql$%1$s >= pg_catalog.format('(%%s,0)', %2$s)::pg_catalog.tid
     AND %1$s < pg_catalog.format('(%%s,0)', %3$s)::pg_catalog.tid$sql$, tid_sql, first_page, end_page);
 
-CREATE OR REPLACE FUNCTION @extschema@._page_counts(tables oid[]) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION madpca._page_counts(tables oid[]) RETURNS bigint[]
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ARRAY(SELECT pg_relation_size(t) / current_setting('block_size')::bigint FROM unnest(tables) AS t);
 END $$;
 
 -- Call it after the snapshot is taken: every row that the snapshot sees is then on a page up to this one.
-CREATE OR REPLACE FUNCTION @extschema@._last_page(tables oid[]) RETURNS bigint
+CREATE OR REPLACE FUNCTION madpca._last_page(tables oid[]) RETURNS bigint
 LANGUAGE sql VOLATILE
-RETURN (SELECT greatest(max(n) - 1, 0) FROM unnest(@extschema@._page_counts(tables)) AS n);
+RETURN (SELECT greatest(max(n) - 1, 0) FROM unnest(madpca._page_counts(tables)) AS n);
 
 -- A view's definition with the row's address and table as two more columns. That runs with the caller's rights, not
 -- the owner's, so it is offered only for one table with no policy, and with no function of the user's.
-CREATE OR REPLACE FUNCTION @extschema@._addressed_view_sql(view oid) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._addressed_view_sql(view oid) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3
 SET DateStyle = 'ISO' AS $$
 BEGIN
@@ -36,7 +36,7 @@ BEGIN
     RETURN '(SELECT ctid AS madpca_ctid, tableoid, ' || substring(pg_get_viewdef(view) FROM '^ *SELECT (.*);$') || ')';
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._used_columns_sql(source @extschema@._source) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._used_columns_sql(source madpca._source) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (SELECT string_agg(DISTINCT format('t.%I', name), ', ')
@@ -44,7 +44,7 @@ BEGIN
 END $$;
 
 -- The table that a node of a plan scans. Unlike to_regclass, this needs no right to use its schema.
-CREATE OR REPLACE FUNCTION @extschema@._scanned_table(node jsonb) RETURNS oid
+CREATE OR REPLACE FUNCTION madpca._scanned_table(node jsonb) RETURNS oid
 LANGUAGE sql STABLE
 RETURN (SELECT oid FROM pg_class WHERE relname = (node ->> 'Relation Name')::name AND relnamespace = CASE
     WHEN node ->> 'Schema' = 'pg_temp' THEN pg_my_temp_schema()
@@ -53,8 +53,8 @@ RETURN (SELECT oid FROM pg_class WHERE relname = (node ->> 'Relation Name')::nam
 -- paged, with its tables, if its rows can be read by ranges of its tid_sql; else source.
 -- Asks the planner rather than the catalog: foreign, distributed and columnar tables, hypertables, and views that
 -- do more than filter one table, all show up as something other than scans of page ranges.
-CREATE OR REPLACE FUNCTION @extschema@._if_paged(paged @extschema@._source, source @extschema@._source)
-RETURNS @extschema@._source
+CREATE OR REPLACE FUNCTION madpca._if_paged(paged madpca._source, source madpca._source)
+RETURNS madpca._source
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_tidscan = on SET max_parallel_workers_per_gather = 1 AS $$
 DECLARE
@@ -66,9 +66,9 @@ BEGIN
     BEGIN
         -- Forced, the planner puts a Gather on top exactly when the whole query is safe in a worker.
         PERFORM set_config(force_parallel, 'on', true);
-        plan := @extschema@._explain(paged.caller_path, format('SELECT %s, t.tableoid FROM %s t WHERE %s',
-            @extschema@._used_columns_sql(source), paged.from_sql,
-                @extschema@._page_range_sql(paged.tid_sql, '0', '1')));
+        plan := madpca._explain(paged.caller_path, format('SELECT %s, t.tableoid FROM %s t WHERE %s',
+            madpca._used_columns_sql(source), paged.from_sql,
+                madpca._page_range_sql(paged.tid_sql, '0', '1')));
         PERFORM set_config(force_parallel, was_forced, true);
     -- TimescaleDB raises an internal error when asked for the addresses of compressed rows.
     EXCEPTION WHEN syntax_error_or_access_rule_violation OR feature_not_supported OR internal_error THEN
@@ -78,7 +78,7 @@ BEGIN
     paged.is_parallel := plan ->> 'Node Type' = 'Gather';
     SELECT array_agg(scanned) FILTER (WHERE scanned IS NOT NULL) INTO paged.tables
     FROM jsonb_path_query(plan, 'strict $.** ? (exists (@."Node Type"))') AS node,
-        @extschema@._scanned_table(node) AS scanned
+        madpca._scanned_table(node) AS scanned
     HAVING bool_and(CASE node ->> 'Node Type'
         WHEN 'Tid Range Scan' THEN (SELECT relam FROM pg_class WHERE oid = scanned)
             IS NOT DISTINCT FROM (SELECT oid FROM pg_am WHERE amname = 'heap')
@@ -86,27 +86,27 @@ BEGIN
     RETURN CASE WHEN paged.tables IS NULL THEN source ELSE paged END;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._with_pages(source @extschema@._source) RETURNS @extschema@._source
+CREATE OR REPLACE FUNCTION madpca._with_pages(source madpca._source) RETURNS madpca._source
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    paged @extschema@._source := source;
+    paged madpca._source := source;
 BEGIN
     paged.tid_sql := 't.ctid';
     IF (SELECT relkind FROM pg_class WHERE oid = source.relation) = 'v' THEN
-        paged.from_sql := @extschema@._addressed_view_sql(source.relation);
+        paged.from_sql := madpca._addressed_view_sql(source.relation);
         paged.tid_sql := 't.madpca_ctid';
         paged.caller_path := current_setting('search_path');  -- which the definition was written for
     END IF;
-    RETURN CASE WHEN paged.from_sql IS NULL THEN source ELSE @extschema@._if_paged(paged, source) END;
+    RETURN CASE WHEN paged.from_sql IS NULL THEN source ELSE madpca._if_paged(paged, source) END;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._chance_sql(hash_sql text, share float8) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._chance_sql(hash_sql text, share float8) RETURNS text
 LANGUAGE sql STABLE
 RETURN format('(%s & 1099511627775) < %s', hash_sql, (share * 1099511627776)::bigint);
 
 -- The seed of the row t. The same addresses occur in every partition, so each needs a seed of its own. That follows
 -- the order of their names, which outlasts a restore. As subqueries, the arrays are not copied for each partition.
-CREATE OR REPLACE FUNCTION @extschema@._table_seed_sql(tables oid[], seed bigint) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._table_seed_sql(tables oid[], seed bigint) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF cardinality(tables) = 1 THEN
@@ -114,27 +114,27 @@ BEGIN
     END IF;
     RETURN (
         SELECT format('(SELECT %s)[1 + pg_catalog.width_bucket(t.tableoid, (SELECT %s))]',
-            @extschema@._literal(array_agg(hashint8extended(place, seed) ORDER BY leaf)),
-            @extschema@._literal((array_agg(leaf ORDER BY leaf))[2:]))
-        FROM (SELECT leaf, row_number() OVER (ORDER BY @extschema@._qualified(leaf) COLLATE "C") AS place
+            madpca._literal(array_agg(hashint8extended(place, seed) ORDER BY leaf)),
+            madpca._literal((array_agg(leaf ORDER BY leaf))[2:]))
+        FROM (SELECT leaf, row_number() OVER (ORDER BY madpca._qualified(leaf) COLLATE "C") AS place
               FROM unnest(tables) AS leaf) AS named);
 END $$;
 
 -- Keeps each row with the given chance, by a hash of its address or else of its position.
-CREATE OR REPLACE FUNCTION @extschema@._sampled(source @extschema@._source, share float8, seed bigint)
-RETURNS @extschema@._source
+CREATE OR REPLACE FUNCTION madpca._sampled(source madpca._source, share float8, seed bigint)
+RETURNS madpca._source
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     hash_sql text;
 BEGIN
     IF source.tid_sql IS NULL THEN
         source.from_sql := format('(SELECT %s, pg_catalog.row_number() OVER () AS madpca_row FROM %s t)',
-            @extschema@._used_columns_sql(source), source.from_sql);
+            madpca._used_columns_sql(source), source.from_sql);
         hash_sql := format('pg_catalog.hashint8extended(t.madpca_row, %L)', seed);
     ELSE
         hash_sql := format('pg_catalog.hashtidextended(%s, %s)',
-            source.tid_sql, @extschema@._table_seed_sql(source.tables, seed));
+            source.tid_sql, madpca._table_seed_sql(source.tables, seed));
     END IF;
-    source.conditions := source.conditions || @extschema@._chance_sql(hash_sql, share);
+    source.conditions := source.conditions || madpca._chance_sql(hash_sql, share);
     RETURN source;
 END $$;

@@ -1,4 +1,4 @@
-CREATE TYPE @extschema@._options AS (
+CREATE TYPE madpca._options AS (
     features      text[],
     exclude       text[],
     n_components  integer,
@@ -25,7 +25,7 @@ CREATE TYPE @extschema@._options AS (
 );
 
 -- A column of the user's relation. In the SQL fragments that relation is called t.
-CREATE TYPE @extschema@._column AS (
+CREATE TYPE madpca._column AS (
     name       text,
     type       text,      -- as declared
     kind       text,      -- number, boolean, array, vector or other
@@ -39,15 +39,15 @@ CREATE TYPE @extschema@._column AS (
 );
 
 -- A relation, and the part that each of its columns plays.
-CREATE TYPE @extschema@._source AS (
+CREATE TYPE madpca._source AS (
     relation     oid,
     name         text,      -- quoted and qualified
     caller_path  text,
-    features     @extschema@._column[],
+    features     madpca._column[],
     is_array     boolean,   -- the features are the elements of one column
     width        integer,
-    groups       @extschema@._column[],
-    weight       @extschema@._column,
+    groups       madpca._column[],
+    weight       madpca._column,
     from_sql     text,      -- the relation, or the definition of a simple view
     conditions   text[],    -- which rows to read
     tid_sql      text,      -- set when the rows can be read by page range
@@ -57,7 +57,7 @@ CREATE TYPE @extschema@._source AS (
 );
 
 -- Numbers that differ by group, such as the means that fill gaps.
-CREATE TYPE @extschema@._group_values AS (
+CREATE TYPE madpca._group_values AS (
     group_key  jsonb,
     center     float8[],
     unit       float8[],

@@ -1,24 +1,24 @@
 -- How far down a spectrum can be trusted, given the rounding in the columns and in the products.
 
 -- A model's options, as the rules for its spectrum need them.
-CREATE OR REPLACE FUNCTION @extschema@._options_of(model @extschema@._models) RETURNS @extschema@._options
+CREATE OR REPLACE FUNCTION madpca._options_of(model madpca._models) RETURNS madpca._options
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    options @extschema@._options := @extschema@._read_options(model.options);
+    options madpca._options := madpca._read_options(model.options);
 BEGIN
     options.column_bits := model.column_bits;
     RETURN options;
 END $$;
 
 -- The tolerance of the solver "randomized" is that of its iteration, not of its products.
-CREATE OR REPLACE FUNCTION @extschema@._has_single_products(model @extschema@._models) RETURNS boolean
+CREATE OR REPLACE FUNCTION madpca._has_single_products(model madpca._models) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (model).solver = 'covariance'
-    AND coalesce(((model).options -> 'tolerance')::float8 > @extschema@._product_tolerance(false), false);
+    AND coalesce(((model).options -> 'tolerance')::float8 > madpca._product_tolerance(false), false);
 
 -- Whether an eigenvalue is no more than what the columns' types add by rounding each value to the nearest one
 -- that they can hold. That is spacing^2 / 12 in each feature; few rows gather more of it into one direction.
-CREATE OR REPLACE FUNCTION @extschema@._is_type_rounding(
+CREATE OR REPLACE FUNCTION madpca._is_type_rounding(
     eigenvalue float8, vector float8[], spacing float8[], rows bigint) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -27,26 +27,26 @@ DECLARE
     squares float8 := 0;
 BEGIN
     FOR j IN 1 .. cardinality(vector) LOOP
-        part := @extschema@._times(abs(vector[j]), spacing[j]);
+        part := madpca._times(abs(vector[j]), spacing[j]);
         total := total + part;
-        squares := squares + @extschema@._times(part, part);
+        squares := squares + madpca._times(part, part);
     END LOOP;
-    RETURN sqrt(eigenvalue * 6) <= sqrt(squares) + @extschema@._over(total, sqrt(rows::float8));
+    RETURN sqrt(eigenvalue * 6) <= sqrt(squares) + madpca._over(total, sqrt(rows::float8));
 END $$;
 
 -- The most by which products in single precision can move an eigenvalue.
-CREATE OR REPLACE FUNCTION @extschema@._single_error(scaling @extschema@._scaling) RETURNS float8
+CREATE OR REPLACE FUNCTION madpca._single_error(scaling madpca._scaling) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN (SELECT @extschema@._times(sum(@extschema@._times(std_dev / scale, std_dev / scale)),
-                                  @extschema@._product_tolerance(true))
+RETURN (SELECT madpca._times(sum(madpca._times(std_dev / scale, std_dev / scale)),
+                                  madpca._product_tolerance(true))
         FROM unnest((scaling).std_dev, (scaling).scale) AS f(std_dev, scale));
 
 -- How many of the leading eigenvalues stand above that error. If only the zeros of constants are left, all do.
-CREATE OR REPLACE FUNCTION @extschema@._resolved_count(eigenvalues float8[], scaling @extschema@._scaling)
+CREATE OR REPLACE FUNCTION madpca._resolved_count(eigenvalues float8[], scaling madpca._scaling)
 RETURNS integer
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    error CONSTANT float8 := @extschema@._single_error(scaling);
+    error CONSTANT float8 := madpca._single_error(scaling);
     resolved CONSTANT integer := (SELECT count(*) FROM unnest(eigenvalues) AS e WHERE e > error);
 BEGIN
     RETURN CASE WHEN resolved >= cardinality(array_remove(scaling.diagonal, 0::float8)) OR error = 0
@@ -54,30 +54,30 @@ BEGIN
 END $$;
 
 -- Whether the options ask for a certain number of components, so that those not resolved cannot pass as zeros.
-CREATE OR REPLACE FUNCTION @extschema@._counts_components(options @extschema@._options) RETURNS boolean
+CREATE OR REPLACE FUNCTION madpca._counts_components(options madpca._options) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN NOT (options).whiten AND num_nonnulls((options).n_components, (options).variance) > 0;
 
 -- The eigenvalues from products in single precision, with zeros for those that cannot be told from zero.
 -- Those that are left out keep their values while they add up to something, since the control limits need their sum.
-CREATE OR REPLACE FUNCTION @extschema@._resolved_spectrum(
-    eigenvalues float8[], scaling @extschema@._scaling, total float8, most integer, options @extschema@._options)
+CREATE OR REPLACE FUNCTION madpca._resolved_spectrum(
+    eigenvalues float8[], scaling madpca._scaling, total float8, most integer, options madpca._options)
 RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    resolved CONSTANT integer := @extschema@._resolved_count(eigenvalues, scaling);
-    wanted CONSTANT integer := @extschema@._components_wanted(eigenvalues, total, most, options);
+    resolved CONSTANT integer := madpca._resolved_count(eigenvalues, scaling);
+    wanted CONSTANT integer := madpca._components_wanted(eigenvalues, total, most, options);
     reason CONSTANT text := format('the covariance was computed in single precision, which resolves only %s',
-        @extschema@._counted(resolved, 'component'));
+        madpca._counted(resolved, 'component'));
     advice CONSTANT text := 'For more, fit again from the rows, with single_precision set to false.';
 BEGIN
     IF wanted > resolved THEN
-        IF @extschema@._counts_components(options) THEN
+        IF madpca._counts_components(options) THEN
             RAISE data_exception USING HINT = advice, MESSAGE = format('%s, not %s', reason, wanted);
         END IF;
         RAISE NOTICE '%; the others count as having no variance', reason USING HINT = advice;
     ELSIF wanted = resolved
-        OR (SELECT sum(e) FROM unnest(eigenvalues[resolved + 1:]) AS e) > @extschema@._single_error(scaling) / 10
+        OR (SELECT sum(e) FROM unnest(eigenvalues[resolved + 1:]) AS e) > madpca._single_error(scaling) / 10
     THEN
         RETURN eigenvalues;
     END IF;
@@ -86,7 +86,7 @@ END $$;
 
 -- The eigenvalues for the control limits of k components. Where all the others count as zero, the next one stands
 -- for their rounding, which ordinary rows do have. Views call it, so it names no other function of the schema.
-CREATE OR REPLACE FUNCTION @extschema@._with_rounding_left(eigenvalues float8[], total float8, k integer)
+CREATE OR REPLACE FUNCTION madpca._with_rounding_left(eigenvalues float8[], total float8, k integer)
 RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -100,37 +100,37 @@ BEGIN
 END $$;
 
 -- Whether single precision was enough for every group: for the components that it keeps, and for the sum of the rest.
-CREATE OR REPLACE FUNCTION @extschema@._is_resolved(
-    model @extschema@._models, moments @extschema@._moments[], solutions float8[]) RETURNS boolean
+CREATE OR REPLACE FUNCTION madpca._is_resolved(
+    model madpca._models, moments madpca._moments[], solutions float8[]) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    options CONSTANT @extschema@._options := @extschema@._options_of(model);
+    options CONSTANT madpca._options := madpca._options_of(model);
     flat float8[];
-    m @extschema@._moments;
-    scaling @extschema@._scaling;
+    m madpca._moments;
+    scaling madpca._scaling;
     eigenvalues float8[];
     wanted integer;
     width integer;
     at integer := 1;
 BEGIN
     -- A caller who asks for single precision accepts zeros for what it cannot resolve.
-    IF NOT @extschema@._has_single_products(model)
-        OR options.single_precision AND NOT @extschema@._counts_components(options)
+    IF NOT madpca._has_single_products(model)
+        OR options.single_precision AND NOT madpca._counts_components(options)
     THEN
         RETURN true;
     END IF;
     flat := solutions[:];
     FOREACH m IN ARRAY moments LOOP
-        CONTINUE WHEN @extschema@._why_unfit(m, options) IS NOT NULL;
+        CONTINUE WHEN madpca._why_unfit(m, options) IS NOT NULL;
         width := cardinality(m.anchor);
-        eigenvalues := @extschema@._part(flat, at, width);
+        eigenvalues := madpca._part(flat, at, width);
         at := at + 1 + width * (1 + flat[at]::integer);
-        scaling := @extschema@._scaling_of(m, options);
-        wanted := @extschema@._components_wanted(eigenvalues, (SELECT sum(d) FROM unnest(scaling.diagonal) AS d),
-            coalesce(options.n_components, @extschema@._most_components(m)), options);
-        CONTINUE WHEN @extschema@._resolved_count(eigenvalues, scaling) = width;
-        IF wanted > @extschema@._resolved_count(eigenvalues, scaling)
-            OR (SELECT sum(e) FROM unnest(eigenvalues[wanted + 1:]) AS e) <= @extschema@._single_error(scaling)
+        scaling := madpca._scaling_of(m, options);
+        wanted := madpca._components_wanted(eigenvalues, (SELECT sum(d) FROM unnest(scaling.diagonal) AS d),
+            coalesce(options.n_components, madpca._most_components(m)), options);
+        CONTINUE WHEN madpca._resolved_count(eigenvalues, scaling) = width;
+        IF wanted > madpca._resolved_count(eigenvalues, scaling)
+            OR (SELECT sum(e) FROM unnest(eigenvalues[wanted + 1:]) AS e) <= madpca._single_error(scaling)
         THEN
             RETURN false;
         END IF;

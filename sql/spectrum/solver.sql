@@ -2,7 +2,7 @@
 -- Its largest entry is about 1, and anything multiplied is first flushed, or underflow would raise an error.
 
 -- Householder reduction to tridiagonal form. Reflection k is I - 2 v v', with v in row k of reflections.
-CREATE OR REPLACE FUNCTION @extschema@._tridiagonalize(
+CREATE OR REPLACE FUNCTION madpca._tridiagonalize(
     a float8[], n integer, OUT diagonal float8[], OUT below float8[], OUT reflections float8[])
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -22,7 +22,7 @@ BEGIN
         diagonal[k] := a[(k - 1) * n + k];
         total := 0;
         FOR i IN k + 1 .. n LOOP
-            v[i] := @extschema@._flush(a[(i - 1) * n + k]);
+            v[i] := madpca._flush(a[(i - 1) * n + k]);
             total := total + v[i] * v[i];
         END LOOP;
         below[k] := v[k + 1];
@@ -35,7 +35,7 @@ BEGIN
         -- w = A v, from the lower triangle alone
         w := zeros;
         FOR i IN k + 1 .. n LOOP
-            vi := @extschema@._flush(v[i] / norm);
+            vi := madpca._flush(v[i] / norm);
             v[i] := vi;
             reflections[(k - 1) * n + i] := vi;
             row_start := (i - 1) * n;
@@ -48,11 +48,11 @@ BEGIN
         END LOOP;
         total := 0;
         FOR i IN k + 1 .. n LOOP
-            total := total + @extschema@._flush(w[i]) * v[i];
+            total := total + madpca._flush(w[i]) * v[i];
         END LOOP;
         FOR i IN k + 1 .. n LOOP
             vi := v[i];
-            wi := @extschema@._flush(2 * (w[i] - total * vi));
+            wi := madpca._flush(2 * (w[i] - total * vi));
             w[i] := wi;
             row_start := (i - 1) * n;
             FOR j IN k + 1 .. i LOOP
@@ -65,7 +65,7 @@ END $$;
 
 -- Implicit QR steps with Wilkinson's shift. The rotations are recorded, each in plane (i, i + 1), so that
 -- only the wanted vectors need be computed.
-CREATE OR REPLACE FUNCTION @extschema@._diagonalize(
+CREATE OR REPLACE FUNCTION madpca._diagonalize(
     d float8[], e float8[], OUT eigenvalues float8[], OUT planes integer[], OUT cosines float8[], OUT sines float8[])
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -91,27 +91,27 @@ BEGIN
         ELSIF count > 60 * cardinality(d) ^ 2 THEN
             RAISE internal_error USING MESSAGE = 'the eigenvalues did not converge';
         END IF;
-        x := @extschema@._flush((d[last - 1] - d[last]) / 2);
+        x := madpca._flush((d[last - 1] - d[last]) / 2);
         r := sqrt(x * x + e[last - 1] * e[last - 1]);
         x := d[first] - d[last] + e[last - 1] * e[last - 1] / CASE WHEN x < 0 THEN x - r ELSE x + r END;
         z := e[first];
         FOR i IN first .. last - 1 LOOP
-            x := @extschema@._flush(x);
+            x := madpca._flush(x);
             r := sqrt(x * x + z * z);
             EXIT WHEN r = 0;
-            c := @extschema@._flush(x / r);
-            s := @extschema@._flush(z / r);
+            c := madpca._flush(x / r);
+            s := madpca._flush(z / r);
             IF i > first THEN
                 e[i - 1] := r;
             END IF;
-            r := @extschema@._flush(s * (d[i + 1] - d[i]) + 2 * c * e[i]);
+            r := madpca._flush(s * (d[i + 1] - d[i]) + 2 * c * e[i]);
             moved := s * r;
             d[i] := d[i] + moved;
             d[i + 1] := d[i + 1] - moved;
-            x := @extschema@._flush(c * r - e[i]);
+            x := madpca._flush(c * r - e[i]);
             e[i] := x;
-            z := CASE WHEN i + 1 < last THEN @extschema@._flush(s * e[i + 1]) ELSE 0 END;
-            e[i + 1] := @extschema@._flush(c * e[i + 1]);
+            z := CASE WHEN i + 1 < last THEN madpca._flush(s * e[i + 1]) ELSE 0 END;
+            e[i + 1] := madpca._flush(c * e[i + 1]);
             count := count + 1;
             planes[count] := i;
             cosines[count] := c;
@@ -122,20 +122,20 @@ BEGIN
 END $$;
 
 -- Positions of the numbers, from the largest number down.
-CREATE OR REPLACE FUNCTION @extschema@._descending(numbers float8[]) RETURNS integer[]
+CREATE OR REPLACE FUNCTION madpca._descending(numbers float8[]) RETURNS integer[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ARRAY(SELECT i FROM unnest(numbers) WITH ORDINALITY AS u(x, i) ORDER BY x DESC, i);
 END $$;
 
 -- Fast, with errors near 1e-16 of the largest eigenvalue.
-CREATE OR REPLACE FUNCTION @extschema@._solve_by_qr(
+CREATE OR REPLACE FUNCTION madpca._solve_by_qr(
     a float8[], n integer, wanted integer, OUT eigenvalues float8[], OUT vectors float8[])
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    reduced CONSTANT record := @extschema@._tridiagonalize(a, n);
-    solved CONSTANT record := @extschema@._diagonalize(reduced.diagonal, reduced.below);
-    ranking CONSTANT integer[] := @extschema@._descending(solved.eigenvalues);
+    reduced CONSTANT record := madpca._tridiagonalize(a, n);
+    solved CONSTANT record := madpca._diagonalize(reduced.diagonal, reduced.below);
+    ranking CONSTANT integer[] := madpca._descending(solved.eigenvalues);
     reflections CONSTANT float8[] := reduced.reflections;
     planes CONSTANT integer[] := solved.planes;
     cosines CONSTANT float8[] := solved.cosines;
@@ -154,8 +154,8 @@ BEGIN
         FOR r IN REVERSE cardinality(planes) .. 1 LOOP
             i := planes[r];
             held := z[i];
-            z[i] := @extschema@._flush(cosines[r] * held - sines[r] * z[i + 1]);
-            z[i + 1] := @extschema@._flush(sines[r] * held + cosines[r] * z[i + 1]);
+            z[i] := madpca._flush(cosines[r] * held - sines[r] * z[i + 1]);
+            z[i + 1] := madpca._flush(sines[r] * held + cosines[r] * z[i + 1]);
         END LOOP;
         FOR k IN REVERSE n - 2 .. 1 LOOP
             row_start := (k - 1) * n;
@@ -163,7 +163,7 @@ BEGIN
             FOR j IN k + 1 .. n LOOP
                 held := held + reflections[row_start + j] * z[j];
             END LOOP;
-            held := @extschema@._flush(2 * held);
+            held := madpca._flush(2 * held);
             FOR j IN k + 1 .. n LOOP
                 z[j] := z[j] - held * reflections[row_start + j];
             END LOOP;
@@ -173,7 +173,7 @@ BEGIN
 END $$;
 
 -- Jacobi's method: several times slower, but each eigenvalue is accurate relative to its own size.
-CREATE OR REPLACE FUNCTION @extschema@._solve_by_jacobi(
+CREATE OR REPLACE FUNCTION madpca._solve_by_jacobi(
     a float8[], n integer, OUT eigenvalues float8[], OUT vectors float8[])
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -202,22 +202,22 @@ BEGIN
                 CONTINUE WHEN abs(coupling) <= 1e-15::float8 * sqrt(abs(d[p])) * sqrt(abs(d[q])) + 1e-88::float8;
                 rotated := true;
                 row_q := (q - 1) * n;
-                x := @extschema@._flush((d[q] - d[p]) / (2 * coupling));
-                t := @extschema@._flush(CASE WHEN x < 0 THEN -1 ELSE 1 END / (abs(x) + sqrt(x * x + 1)));
+                x := madpca._flush((d[q] - d[p]) / (2 * coupling));
+                t := madpca._flush(CASE WHEN x < 0 THEN -1 ELSE 1 END / (abs(x) + sqrt(x * x + 1)));
                 c := 1 / sqrt(t * t + 1);
                 s := t * c;
                 d[p] := d[p] - t * coupling;
                 d[q] := d[q] + t * coupling;
                 FOR j IN 1 .. n LOOP
-                    x := @extschema@._flush(c * a[row_p + j] - s * a[row_q + j]);
-                    y := @extschema@._flush(s * a[row_p + j] + c * a[row_q + j]);
+                    x := madpca._flush(c * a[row_p + j] - s * a[row_q + j]);
+                    y := madpca._flush(s * a[row_p + j] + c * a[row_q + j]);
                     a[row_p + j] := x;
                     a[row_q + j] := y;
                     a[(j - 1) * n + p] := x;
                     a[(j - 1) * n + q] := y;
                     x := v[row_p + j];
-                    v[row_p + j] := @extschema@._flush(c * x - s * v[row_q + j]);
-                    v[row_q + j] := @extschema@._flush(s * x + c * v[row_q + j]);
+                    v[row_p + j] := madpca._flush(c * x - s * v[row_q + j]);
+                    v[row_q + j] := madpca._flush(s * x + c * v[row_q + j]);
                 END LOOP;
                 a[row_p + q] := 0;
                 a[row_q + p] := 0;
@@ -228,14 +228,14 @@ BEGIN
     IF rotated THEN
         RAISE internal_error USING MESSAGE = 'the eigenvalues did not converge';
     END IF;
-    FOREACH row_p IN ARRAY @extschema@._descending(d) LOOP
+    FOREACH row_p IN ARRAY madpca._descending(d) LOOP
         eigenvalues := eigenvalues || d[row_p];
-        vectors := vectors || @extschema@._part(v, (row_p - 1) * n, n);
+        vectors := vectors || madpca._part(v, (row_p - 1) * n, n);
     END LOOP;
 END $$;
 
 -- One problem to one solution; problems.sql has their layout.
-CREATE OR REPLACE FUNCTION @extschema@._solve_one(problem float8[]) RETURNS float8[]
+CREATE OR REPLACE FUNCTION madpca._solve_one(problem float8[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     width CONSTANT integer := problem[1];
@@ -253,34 +253,34 @@ DECLARE
 BEGIN
     -- Constant features stay out, so that their loadings are exactly zero.
     FOR j IN 1 .. width LOOP
-        unit := greatest(unit, problem[3 + @extschema@._triangle(j, j)]);
-        IF problem[3 + @extschema@._triangle(j, j)] > 0 THEN
+        unit := greatest(unit, problem[3 + madpca._triangle(j, j)]);
+        IF problem[3 + madpca._triangle(j, j)] > 0 THEN
             varying := varying || j;
         ELSE
             constants := constants || j;
         END IF;
     END LOOP;
     n := cardinality(varying);
-    unit := @extschema@._unit_near(sqrt(unit)) ^ 2;
+    unit := madpca._unit_near(sqrt(unit)) ^ 2;
     a := array_fill(0::float8, ARRAY[n * n]);
     FOR i IN 1 .. n LOOP
         FOR j IN 1 .. i LOOP
-            a[(i - 1) * n + j] := @extschema@._flush(
-                @extschema@._over(problem[3 + @extschema@._triangle(varying[i], varying[j])], unit));
+            a[(i - 1) * n + j] := madpca._flush(
+                madpca._over(problem[3 + madpca._triangle(varying[i], varying[j])], unit));
             a[(j - 1) * n + i] := a[(i - 1) * n + j];
         END LOOP;
     END LOOP;
     IF n > 0 THEN
-        SELECT * INTO eigenvalues, vectors FROM @extschema@._solve_by_qr(a, n, wanted);
+        SELECT * INTO eigenvalues, vectors FROM madpca._solve_by_qr(a, n, wanted);
         IF is_graded AND eigenvalues[least(wanted, n)] < 1e-7 * eigenvalues[1] THEN
-            SELECT * INTO eigenvalues, vectors FROM @extschema@._solve_by_jacobi(a, n);
+            SELECT * INTO eigenvalues, vectors FROM madpca._solve_by_jacobi(a, n);
         END IF;
     END IF;
 
     count := greatest(wanted, cardinality(vectors) / nullif(n, 0));
     solution := count::float8 || array_fill(0::float8, ARRAY[width * (1 + count)]);
     FOR c IN 1 .. n LOOP
-        solution[1 + c] := @extschema@._times(eigenvalues[c], unit);
+        solution[1 + c] := madpca._times(eigenvalues[c], unit);
         FOR j IN 1 .. CASE WHEN c <= count THEN n ELSE 0 END LOOP
             solution[1 + c * width + varying[j]] := vectors[(c - 1) * n + j];
         END LOOP;
@@ -291,7 +291,7 @@ BEGIN
     RETURN solution;
 END $$;
 
-CREATE OR REPLACE FUNCTION @extschema@._plpgsql_solve(problems float8[]) RETURNS float8[]
+CREATE OR REPLACE FUNCTION madpca._plpgsql_solve(problems float8[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     solutions float8[] := '{}';
@@ -300,8 +300,8 @@ DECLARE
     last integer;
 BEGIN
     WHILE first <= cardinality(problems) LOOP
-        last := first + 2 + @extschema@._triangle(problems[first]::integer, problems[first]::integer);
-        FOREACH entry IN ARRAY @extschema@._solve_one(@extschema@._part(problems, first - 1, last - first + 1)) LOOP
+        last := first + 2 + madpca._triangle(problems[first]::integer, problems[first]::integer);
+        FOREACH entry IN ARRAY madpca._solve_one(madpca._part(problems, first - 1, last - first + 1)) LOOP
             solutions := solutions || entry;
         END LOOP;
         first := last + 1;

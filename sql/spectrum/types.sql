@@ -1,5 +1,5 @@
 -- How a group's moments become the matrix to decompose.
-CREATE TYPE @extschema@._scaling AS (
+CREATE TYPE madpca._scaling AS (
     std_dev    float8[],
     scale      float8[],
     diagonal   float8[],   -- of the matrix

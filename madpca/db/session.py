@@ -1,0 +1,167 @@
+"""One call's work in the database: its transaction, its schema and the server's messages."""
+
+from __future__ import annotations
+
+import json
+import struct
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from psycopg import RawCursor, errors, postgres, pq, sql
+from psycopg.adapt import Dumper
+from psycopg.rows import tuple_row
+from psycopg.types.json import set_json_loads
+
+from madpca.db import script
+from madpca.db.connection import Link
+from madpca.db.lenders import Connection
+from madpca.db.progress import Progress
+from madpca.errors import InputError, InstallationError
+from madpca.kernels.spectrum import ARRAY_CELL
+
+Floats = NDArray[np.float64]
+_PROGRESS_SQLSTATE = "01P99"
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """A value of one of madpca's SQL types, in binary, on its way back to the server."""
+
+    data: bytes
+
+    @classmethod
+    def array(cls, element_type: int, elements: list[bytes]) -> Opaque:
+        header = struct.pack(">iiIii", 1, 0, element_type, len(elements), 1)
+        return cls(header + b"".join(struct.pack(">i", len(element)) + element for element in elements))
+
+
+class _OpaqueDumper(Dumper):
+    format = pq.Format.BINARY
+
+    def dump(self, obj: Opaque) -> bytes:
+        return obj.data
+
+
+class _FloatsDumper(Dumper):
+    """psycopg's own dumper of lists takes a microsecond per value."""
+
+    format = pq.Format.BINARY
+    oid = postgres.types["float8"].array_oid
+
+    def dump(self, obj: Floats) -> bytes:
+        cells = np.empty(len(obj), ARRAY_CELL)
+        cells["length"], cells["x"] = 8, obj
+        return struct.pack(">5i", 1, 0, postgres.types["float8"].oid, len(obj), 1) + cells.tobytes()
+
+
+def cursor_of(connection: Connection) -> RawCursor[tuple[Any, ...]]:
+    """Takes $1 for parameters, so a % in a name is safe; and ignores the connection's own factories."""
+    cursor = RawCursor(connection, row_factory=tuple_row)
+    cursor.format = pq.Format.BINARY
+    cursor.adapters.register_dumper(Opaque, _OpaqueDumper)
+    cursor.adapters.register_dumper(np.ndarray, _FloatsDumper)
+    set_json_loads(_json_reader(connection.info.encoding), cursor)
+    return cursor
+
+
+@cache  # psycopg makes a class for each function that it is given
+def _json_reader(encoding: str) -> Callable[[Any], Any]:
+    return partial(_read_json, encoding)
+
+
+def _read_json(encoding: str, data: bytes) -> Any:
+    return json.loads(data.decode(encoding))
+
+
+def to_json(options: Mapping[str, object]) -> str:
+    """Options for the SQL functions, which check them."""
+
+    def plain(name: str, value: object) -> object:
+        if isinstance(value, float) and not np.isfinite(value):
+            return str(value)
+        if name in ("features", "exclude", "group_by", "keep") and value is not None:
+            return [value] if isinstance(value, str) else list(value)  # type: ignore[call-overload]
+        return value.item() if isinstance(value, np.generic) else value
+
+    try:
+        return json.dumps({name: plain(name, value) for name, value in options.items()}, ensure_ascii=False)
+    except TypeError as error:
+        raise InputError(f"an option has a value of the wrong type: {error}") from error
+
+
+class Session:
+    """Runs queries in which `@.` stands for madpca's schema."""
+
+    def __init__(self, link: Link, connection: Connection, progress: Progress) -> None:
+        self.link = link
+        self.connection = connection
+        self.progress = progress
+        self.schema = ""
+        self._cursor = cursor_of(connection)
+
+    def run(self, query: str, *parameters: object) -> RawCursor[tuple[Any, ...]]:
+        """Runs the text as it is. Nothing is prepared, since a pooler may change the backend."""
+        return self._cursor.execute(
+            query.encode(self.connection.info.encoding), parameters or None, prepare=False
+        )
+
+    def rows(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
+        prefix = sql.Identifier(self.schema).as_string(self.connection) + "." if self.schema else ""
+        return self.run(query.replace("@.", prefix), *parameters).fetchall()
+
+    @property
+    def column_names(self) -> list[str]:
+        """Of the last query."""
+        return [column.name for column in self._cursor.description or []]
+
+    def row(self, query: str, *parameters: object) -> tuple[Any, ...]:
+        return self.rows(query, *parameters)[0]
+
+    def value(self, query: str, *parameters: object) -> Any:
+        return self.row(query, *parameters)[0]
+
+    def require_utf8(self) -> None:
+        """Arrow's text is UTF-8. Only in a SQL_ASCII database does a session have another encoding."""
+        if (encoding := self.connection.info.encoding) != "utf-8":
+            raise InputError(
+                f"data frames need the client encoding UTF8, not {encoding}",
+                "Remove client_encoding from the connection's settings.",
+            )
+
+    def find_schema(self, named: str | None, *, to_delete: bool) -> None:
+        found = [name for (name,) in self.rows(script.find_installations_sql())]
+        if named not in (None, *found) or not found:
+            where = "this database" if named is None else f'schema "{named}"'
+            raise InstallationError(
+                f"madpca is not installed in {where}, or this role may not use it",
+                'Run "madpca install", or ask its owner to run grant_access.'
+                + (f" It is in: {', '.join(found)}." if found else ""),
+            )
+        if named is None and len(found) > 1 and (to_delete or found[0] not in ("madlib", "madpca")):
+            raise InstallationError(
+                f"madpca is installed in several schemas: {', '.join(found)}",
+                "Name one with --schema, schema= or MADPCA_SCHEMA.",
+            )
+        self.schema = named or found[0]
+
+
+@contextmanager
+def open_session(link: Link, on_notice: Callable[[str], None], progress: Progress) -> Iterator[Session]:
+    def handle(notice: errors.Diagnostic) -> None:
+        message = notice.message_primary or ""
+        if notice.sqlstate == _PROGRESS_SQLSTATE:
+            progress.advance(float(message))
+        elif notice.source_function == "exec_stmt_raise" or notice.severity_nonlocalized == "WARNING":
+            on_notice(f"{message}\nHINT: {notice.message_hint}" if notice.message_hint else message)
+
+    with link.transaction() as connection, progress:
+        connection.add_notice_handler(handle)
+        try:
+            yield Session(link, connection, progress)
+        finally:
+            connection.remove_notice_handler(handle)

@@ -1,0 +1,1 @@
+"""Data frames, files, SQLAlchemy and scikit-learn."""

@@ -1,0 +1,53 @@
+"""Scores as SQLAlchemy expressions."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+
+from madpca.errors import NotFoundError
+from madpca.memory.numbers import Fits
+from madpca.text import suggestion
+
+_FLOATS = postgresql.ARRAY(sa.Double[float]())
+
+
+def _call(schema: str, name: str, *arguments: Any, returns: Any) -> sa.Function[Any]:
+    return sa.Function(name, *arguments, packagenames=(sa.quoted_name(schema, True),), type_=returns)
+
+
+def _as_array(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    """pgvector's types cast only to real[]."""
+    return sa.cast(
+        column if isinstance(column.type, sa.ARRAY) else sa.cast(column, sa.ARRAY(sa.REAL)), _FLOATS
+    )
+
+
+def score_columns(schema: str, name: str, fits: Fits, table: Any) -> list[sa.Label[Any]]:
+    """They call `project`, so they always use the model as it is stored, or fail if it takes other columns."""
+    columns = {column.name: column for column in sa.inspect(table).selectable.columns}
+    group_by = fits.options["group_by"]
+    for wanted in [*fits.columns, *group_by]:
+        if wanted not in columns:
+            raise NotFoundError(f'the table has no column "{wanted}"', suggestion(wanted, columns))
+    row = (
+        _as_array(columns[fits.columns[0]])
+        if fits.is_array
+        else postgresql.array([sa.cast(columns[feature], sa.Double[float]()) for feature in fits.columns])
+    )
+    pairs = [
+        part
+        for key in group_by
+        for part in (
+            sa.literal(key, sa.Text),
+            _call(schema, "_stable_json", columns[key], returns=postgresql.JSONB),
+        )
+    ]
+    inputs = sa.cast(sa.literal(fits.inputs_json, sa.Text), postgresql.JSONB)
+    # As a subquery, the check runs once and not for each row.
+    model = sa.select(_call(schema, "_model_taking", sa.literal(name, sa.Text), inputs, returns=sa.Text))
+    scores = _call(
+        schema, "project", model.scalar_subquery(), row, sa.func.jsonb_build_object(*pairs), returns=_FLOATS
+    )
+    k = max(len(fit.components) for fit in fits.groups)
+    return [sa.Grouping(scores)[i].label(f"pc{i}") for i in range(1, k + 1)]

@@ -1,0 +1,254 @@
+"""What a model can do in memory, with no database: scikit-learn's attributes, and transforms."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from madpca.db.session import Floats
+from madpca.errors import Error, InputError, NotFoundError
+from madpca.memory.group_keys import Key, Undecided, rows_by_key
+from madpca.memory.inputs import Input, Wanted, read
+from madpca.memory.key_values import key_json
+from madpca.memory.numbers import Fit, Fits
+from madpca.memory.projection import Projection
+from madpca.results import Rows
+from madpca.text import cell, counted
+
+_MOST_IN_REPR = 10
+_VALUES_IN_A_BLOCK = 2**18
+
+
+class Fitted:
+    """The numbers of a model as they were when it was read."""
+
+    def __init__(self, fits: Fits) -> None:
+        self._fits = fits
+
+    @property
+    def name(self) -> str | None:
+        return self._fits.name
+
+    @property
+    def source(self) -> str:
+        return self._fits.source
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options that it was fitted with."""
+        return dict(self._fits.options)
+
+    @property
+    def method(self) -> str:
+        return self._fits.method
+
+    @property
+    def solver(self) -> str:
+        return self._fits.solver
+
+    @property
+    def created_at(self) -> datetime:
+        return self._fits.created_at
+
+    @property
+    def group_keys(self) -> list[dict[str, Any]]:
+        """The key of each group; `[{}]` without groups."""
+        return [fit.key for fit in self._fits.groups]
+
+    @property
+    def _fit(self) -> Fit:
+        if len(self._fits.groups) > 1:
+            raise InputError(
+                f"the model has {len(self._fits.groups)} groups, each with its own numbers",
+                f"Choose one, as in model.group({self._fits.groups[0].key!r}).",
+            )
+        return self._fits.groups[0]
+
+    @property
+    def components_(self) -> Floats:
+        """The unit eigenvectors, one a row."""
+        return self._fit.components
+
+    @property
+    def eigenvalues_(self) -> Floats:
+        """The whole spectrum, also beyond the kept components."""
+        return self._fit.vectors["eigenvalues"]
+
+    @property
+    def total_variance_(self) -> float:
+        return self._fit.total_variance
+
+    @property
+    def explained_variance_(self) -> Floats:
+        return self.eigenvalues_[: self.n_components_]
+
+    @property
+    def explained_variance_ratio_(self) -> Floats:
+        return self.explained_variance_ / (self.total_variance_ or 1)
+
+    @property
+    def singular_values_(self) -> Floats:
+        return np.sqrt(self.explained_variance_ * (self._fit.n - int(self._fits.options["ddof"])))
+
+    @property
+    def mean_(self) -> Floats:
+        return self._fit.vectors["mean"]
+
+    @property
+    def center_(self) -> Floats:
+        """What is subtracted: the mean, or zeros without `center`."""
+        return self.mean_ if self._fits.options["center"] else np.zeros_like(self.mean_)
+
+    @property
+    def scale_(self) -> Floats:
+        """What is divided by: the standard deviation, or ones without `scale`."""
+        return self._fit.vectors["scale"]
+
+    @property
+    def std_dev_(self) -> Floats:
+        return self._fit.vectors["std_dev"]
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        return np.array(self._fits.feature_names[: self.n_features_in_], dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.mean_)
+
+    @property
+    def n_components_(self) -> int:
+        return len(self.components_)
+
+    @property
+    def n_samples_(self) -> float:
+        """The rows used, or the sum of their weights."""
+        return int(self._fit.n) if self._fit.n.is_integer() else self._fit.n
+
+    @property
+    def rows_dropped_(self) -> int:
+        return self._fit.rows_dropped
+
+    def transform(self, x: object) -> Floats:
+        """The scores of one row or many in memory, NaN for a gap. Whatever has names is matched by name.
+
+        With groups, each row is scored by the group that its own columns name, unless a group was chosen.
+        """
+
+        def scores(fit: Fit, values: Floats) -> Floats:
+            names, width = self._fits.feature_names, fit.components.shape[1]
+            if values.shape[1] != width:
+                raise InputError(f"the model needs {width} values a row, not {values.shape[1]}")
+            if np.isinf(values).any():
+                raise InputError(f'column "{names[np.isinf(values).any(axis=0).argmax()]}" holds infinity')
+            return self._projection(fit).scores(values)
+
+        return self._by_group(self._read_rows(x), scores, self._fits.largest_shape[0])
+
+    def inverse_transform(self, scores: object) -> Floats:
+        """Scores of the first components, by position or as `pc1`, `pc2`, ..., in the original units."""
+        most, width = self._fits.largest_shape
+
+        def reconstruct(fit: Fit, values: Floats) -> Floats:
+            k = len(fit.components)
+            # Beside a group with more components, the scores of this one end in gaps.
+            if values.shape[1] > most or not np.isnan(values[:, k:]).all():
+                raise InputError(f"the model has {counted(k, 'component')}, not {values.shape[1]}")
+            if np.isinf(values).any():
+                raise InputError("the scores hold infinity")
+            return self._projection(fit).reconstruct(values[:, :k])
+
+        names = [f"pc{i + 1}" for i in range(most)]
+        wanted = Wanted(names, "scores", self._key_columns, allows_fewer=True)
+        return self._by_group(read(scores, wanted), reconstruct, width)
+
+    @property
+    def _key_columns(self) -> list[str]:
+        return [] if self._fits.is_chosen else self._fits.options["group_by"]
+
+    def _read_rows(self, x: object) -> Input:
+        fits = self._fits
+        array = fits.columns[0] if fits.is_array else None
+        return read(x, Wanted(fits.feature_names, array, self._key_columns))
+
+    def _by_group(self, rows: Input, compute: Callable[[Fit, Floats], Floats], width: int) -> Floats:
+        """Each row's result from its own group, filled up with NaN to `width`."""
+        count, size = rows.values.shape
+        result = np.full((count, width), np.nan)
+        step = max(_VALUES_IN_A_BLOCK // max(size, 1), 1)
+        for fit, own in self._rows_of_groups(rows) if rows.keys else [(self._fit, range(count))]:
+            # Even no rows are checked for their width. A slice spares a copy.
+            for start in range(0, max(len(own), 1), step):
+                block = own[start : start + step] if rows.keys else slice(start, start + step)
+                computed = compute(fit, rows.take(block))
+                result[block, : computed.shape[1]] = computed
+        return result[0] if rows.is_one_row else result
+
+    def _rows_of_groups(self, rows: Input) -> list[tuple[Fit, Sequence[int]]]:
+        parts = rows_by_key(rows.keys)
+        found = list(zip(self._find_groups([key for key, _ in parts]), parts, strict=True))
+        if unknown := [part for fit, part in found if fit is None]:
+            count = counted(sum(len(own) for _, own in unknown), "row")
+            message = f"{count} got NaN, for an unknown group such as {key_json(unknown[0][0])}"
+            warnings.warn(message, stacklevel=4)
+        return [(fit, own) for fit, (_, own) in found if fit is not None]
+
+    def _find_groups(self, keys: Sequence[Key]) -> list[Fit | None]:
+        index = self._fits.index
+        found = [index.find(key) for key in keys]
+        if undecided := {i: why for i, why in enumerate(found) if isinstance(why, Undecided)}:
+            stored = self._stored_keys([keys[i] for i in undecided], next(iter(undecided.values())))
+            for i, key in zip(undecided, stored, strict=True):
+                found[i] = None if key is None else index.find(key)
+        return [self._fits.groups[at] if isinstance(at, int) else None for at in found]
+
+    def _stored_keys(self, keys: Sequence[Key], why: Undecided) -> list[Key | None]:
+        """For keys that only a server can compare, the stored key that each one matches."""
+        raise NotFoundError(
+            f"no group is written as {key_json(keys[0])}, and only the server can tell whether one equals it"
+            f" in the column {why.column!r}, of type {why.type}",
+            "Write the key as group_keys shows it, or use a stored model that has its connection.",
+        )
+
+    def _projection(self, fit: Fit) -> Projection:
+        options = self._fits.options
+        return Projection(
+            **{name: fit.vectors[name] for name in ("mean", "mean_residual", "scale", "eigenvalues")},
+            components=fit.components,
+            center=options["center"],
+            whiten=options["whiten"],
+            fills_gaps=options.get("missing") == "mean",
+        )
+
+    def to_sklearn(self) -> Any:
+        """A fitted scikit-learn pipeline that gives the same scores. A clone fits with the same options."""
+        try:
+            from madpca.interop.sklearn_export import to_pipeline
+        except ImportError as error:
+            hint = "Run: pip install 'scikit-learn>=1.6'"
+            raise Error("to_sklearn needs scikit-learn 1.6 or later", hint) from error
+        return to_pipeline(self, deepcopy(self._projection(self._fit)), named=not self._fits.is_array)
+
+    def __repr__(self) -> str:
+        fits = self._fits
+        title = "Unstored model" if fits.name is None else f"Model {fits.name!r}"
+        flags = [word for key, word in (("scale", "scaled"), ("whiten", "whitened")) if fits.options[key]]
+        flags += [] if fits.options["center"] else ["not centred"]
+        rows = f"{cell(sum(fit.n for fit in fits.groups))} rows of {cell(fits.source)}"
+        if len(fits.groups) > 1:
+            by = cell(", ".join(fits.options["group_by"]))
+            return f"<{title}: {', '.join([f'{len(fits.groups)} groups by {by}', rows, *flags])}>"
+        shape = f"{counted(self.n_components_, 'component')} of {counted(self.n_features_in_, 'feature')}"
+        flags += [f"group {cell(self._fit.key)}"] if self._fit.key else []
+        ratios = self.explained_variance_ratio_
+        lines = zip(
+            range(1, _MOST_IN_REPR + 1), self.explained_variance_, ratios, ratios.cumsum(), strict=False
+        )
+        table = Rows(["component", "eigenvalue", "proportion", "cumulative"], lines)
+        return f"<{title}: {', '.join([shape, rows, *flags])}>\n{table!r}"

@@ -1,0 +1,80 @@
+-- project and explain_outlier for pgvector's types, made only where it is installed. Its names are resolved
+-- once, here, so these functions follow the extension if it moves to another schema.
+DO $vector$
+DECLARE
+    home CONSTANT text := madpca._extension_schema('vector');
+    old_path CONSTANT text := current_setting('search_path');
+    type text;
+BEGIN
+IF home IS NULL THEN
+    RETURN;
+END IF;
+PERFORM set_config('search_path', format('pg_catalog, %s, pg_temp', home), true);
+
+CREATE OR REPLACE FUNCTION madpca._as_vector(x float8[]) RETURNS vector
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN x::vector;
+
+CREATE OR REPLACE FUNCTION madpca._centred(x vector, center float8[]) RETURNS vector
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN vector_sub(x, center::vector);
+
+CREATE OR REPLACE FUNCTION madpca._weighted_sum(x vector, weights real[]) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN inner_product(x, weights::vector);
+
+CREATE OR REPLACE FUNCTION madpca.project(model text, x vector, group_key jsonb DEFAULT '{}') RETURNS vector
+LANGUAGE plpgsql STABLE PARALLEL SAFE COST 10000 SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    numbers CONSTANT real[] := x::real[];
+    fit record;
+    scores float8[];
+BEGIN
+    SELECT f.group_number,
+        CASE WHEN (m.options -> 'center')::boolean THEN madpca._centred(x, f.mean) ELSE x END AS centred,
+        CASE WHEN (m.options -> 'whiten')::boolean THEN f.eigenvalues[:f.n_components] END AS variances
+    INTO fit FROM madpca._models m JOIN madpca._fits f ON f.model = m.model
+    WHERE m.model = project.model AND jsonb_hash(f.group_key) = jsonb_hash(project.group_key)
+      AND f.group_key = project.group_key AND cardinality(f.mean) = cardinality(numbers);
+    scores := ARRAY(
+        SELECT score FROM (
+            SELECT w.component, (madpca._weighted_sum(fit.centred, w.weights) + w.correction)
+                / coalesce(sqrt(fit.variances[w.component]), 1) AS score
+            FROM madpca._weights w WHERE w.model = project.model AND w.group_number = fit.group_number) AS s
+        ORDER BY component);
+    IF scores = '{}' THEN  -- a model with no weights, or a fault to report
+        scores := madpca.project(model, numbers::float8[], group_key);
+    END IF;
+    RETURN madpca._as_vector(scores);
+END $$;
+COMMENT ON FUNCTION madpca.project(text, vector, jsonb) IS
+    'The scores of one vector, as a vector: the query to compare with a column that apply filled.';
+
+-- An untyped literal would be ambiguous between float8[] and vector. It goes to text, if that is on offer.
+CREATE OR REPLACE FUNCTION madpca.project(model text, x text, group_key jsonb DEFAULT '{}') RETURNS float8[]
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN madpca.project(model, x::float8[], group_key);
+COMMENT ON FUNCTION madpca.project(text, text, jsonb) IS 'The scores of one row, written as an array: {1, 2}.';
+
+FOR type IN SELECT t FROM unnest('{halfvec, sparsevec}'::text[]) AS t WHERE to_regtype(t) IS NOT NULL LOOP
+    EXECUTE format($sql$
+CREATE OR REPLACE FUNCTION madpca.project(model text, x %1$s, group_key jsonb DEFAULT '{}') RETURNS vector
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN madpca.project(model, x::vector, group_key);
+COMMENT ON FUNCTION madpca.project(text, %1$s, jsonb) IS 'The scores of one %1$s, as a vector.'$sql$, type);
+END LOOP;
+
+FOR type IN SELECT t FROM unnest('{text, vector, halfvec, sparsevec}'::text[]) AS t WHERE to_regtype(t) IS NOT NULL LOOP
+    EXECUTE format($sql$
+CREATE OR REPLACE FUNCTION madpca.explain_outlier(model text, x %1$s, group_key jsonb DEFAULT '{}')
+RETURNS TABLE (feature text, value float8, expected float8, error_share float8, t2_share float8)
+LANGUAGE sql STABLE PARALLEL SAFE BEGIN ATOMIC
+    SELECT * FROM madpca.explain_outlier(model, x%2$s::float8[], group_key);
+END;
+COMMENT ON FUNCTION madpca.explain_outlier(text, %1$s, jsonb) IS 'As for float8[], of a row given as %1$s.'$sql$,
+        type, CASE WHEN type <> 'text' THEN '::vector::real[]' END);
+END LOOP;
+
+PERFORM set_config('search_path', old_path, true);
+END $vector$;

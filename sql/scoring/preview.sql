@@ -1,0 +1,97 @@
+-- What a report shows of a source: a sample of its scores and its strongest outliers, in one scan that writes nothing.
+
+-- The columns that tell a reader which row it is: keep, or else the keys, or else the features if they are few.
+CREATE OR REPLACE FUNCTION madpca._label_columns(source madpca._source, keep text[]) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    columns CONSTANT madpca._column[] := madpca._columns(source.relation);
+BEGIN
+    IF keep IS NOT NULL THEN
+        RETURN madpca._names(madpca._pick(columns, keep, 'keep', source.name));
+    END IF;
+    RETURN coalesce(nullif(ARRAY(SELECT name FROM unnest(columns) WHERE is_key LIMIT 3), '{}'),
+        CASE WHEN source.width <= 6 THEN madpca._names(source.features) END, '{}');
+END $$;
+
+-- The first rows of each group of the CTE scored. One group needs only a heap of that many rows, and no sort.
+CREATE OR REPLACE FUNCTION madpca._first_rows_sql(order_sql text, most integer, is_grouped boolean) RETURNS text
+LANGUAGE sql STABLE
+RETURN format(CASE WHEN is_grouped
+    THEN '(SELECT * FROM (SELECT *, pg_catalog.row_number() OVER (PARTITION BY group_number ORDER BY %1$s) AS place
+                          FROM scored) s WHERE place <= %2$s)'
+    ELSE '(SELECT *, pg_catalog.row_number() OVER (ORDER BY %1$s) AS place
+           FROM (SELECT * FROM scored ORDER BY %1$s LIMIT %2$s) s)' END, order_sql, most);
+
+-- The rows of scores_sql that have scores, each with its group and how many times it exceeds the group's limits.
+CREATE OR REPLACE FUNCTION madpca._scored_sql(
+    source madpca._source, scores_sql text, shown text[], fits_sql text, limits_sql text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format($sql$
+        SELECT pg_catalog.row_number() OVER () AS number, g.group_number, %s,
+            greatest(madpca._over(r.t2, nullif(g.limits[1], 'NaN')),
+                     madpca._over(r.error, nullif(nullif(g.limits[2], 'NaN'), '0'))) AS excess
+        FROM %s r JOIN %s g ON %s WHERE r.scores IS NOT NULL$sql$,
+        madpca._commas(madpca._numbered('r.c#', cardinality(shown))
+            || '{r.scores, r.t2, r.error, r.is_outlier}'),
+        madpca._fenced(
+            ARRAY(SELECT format('%s AS k%s', key_sql, ordinality) FROM unnest(source.groups) WITH ORDINALITY)
+                || madpca._each('t.%1$I AS c%4$s', shown)
+                || '{t.scores, t.t2, t.reconstruction_error AS error, t.is_outlier}',
+            '(' || scores_sql || ') t'),
+        madpca._with_keys_sql(source,
+            madpca._fenced(ARRAY['f.group_key', 'f.group_number', limits_sql || ' AS limits'], fits_sql || ' f')),
+        madpca._same_group_sql(source, 'r', 'g'));
+END $$;
+
+-- For the groups with these keys. A row is [is among the strongest, number, labels, scores, T2, error, excess].
+CREATE OR REPLACE FUNCTION madpca._preview(
+    name text, source_name text, caller_path text, group_keys jsonb[], given jsonb) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+DECLARE
+    asked CONSTANT madpca._apply_options := jsonb_populate_record(NULL::madpca._apply_options, given);
+    stored CONSTANT record := madpca._read_model(name);
+    model CONSTANT madpca._models := stored.model;
+    fits CONSTANT madpca._fits[] := ARRAY(
+        SELECT f FROM unnest(stored.fits) AS f WHERE f.group_key = ANY (group_keys));
+    is_grouped CONSTANT boolean := cardinality(fits) > 1;
+    fits_sql CONSTANT text := format(
+        '(SELECT * FROM pg_catalog.unnest((madpca._read_model(%L)).fits) WHERE group_number = ANY (%s))',
+        name, madpca._literal(ARRAY(SELECT group_number FROM unnest(fits))));
+    source CONSTANT madpca._source := madpca._source_for(
+        model, madpca._find_relation(source_name, caller_path), caller_path, model.columns, model.is_array);
+    color CONSTANT madpca._column := (madpca._pick(
+        madpca._columns(source.relation), array_remove(ARRAY[given ->> 'color'], NULL), 'color', source.name))[1];
+    shown CONSTANT text[] := array_remove(array_remove(madpca._label_columns(source, asked.keep), color.name)
+        || color.name, NULL);
+    scores CONSTANT record := madpca._scores_query(model, fits, fits_sql, source.relation, caller_path,
+        jsonb_build_object('keep', ARRAY(SELECT DISTINCT unnest(shown || madpca._names(source.groups))),
+            'n_components', asked.n_components, 'layout', 'array', 'diagnostics', true, 'alpha', asked.alpha));
+    query CONSTANT text := format($sql$
+        WITH scored AS MATERIALIZED (%s),
+        picked AS (SELECT *, false AS is_strong FROM %s s UNION ALL SELECT *, true FROM %s s)
+        SELECT * FROM (
+            SELECT group_number, pg_catalog.count(*), pg_catalog.count(*) FILTER (WHERE is_outlier)
+            FROM scored GROUP BY 1) c
+        JOIN (
+            SELECT group_number, pg_catalog.jsonb_agg(pg_catalog.jsonb_build_array(
+                is_strong, number, ARRAY[%s]::pg_catalog.text[], scores, t2, error, excess) ORDER BY place)
+            FROM picked GROUP BY 1) p USING (group_number)$sql$,
+        madpca._scored_sql(source, scores.query, shown, fits_sql, CASE WHEN (model.options -> 'center')::boolean
+            THEN madpca._limits_sql(model, asked.n_components, asked.alpha) ELSE 'NULL::double precision[]' END),
+        madpca._first_rows_sql('pg_catalog.hashint8extended(number, 0)',
+            (given -> 'n_points')::integer, is_grouped),
+        madpca._first_rows_sql('excess DESC NULLS LAST, t2 DESC',
+            (given -> 'n_outliers')::integer, is_grouped),
+        madpca._commas(madpca._numbered(
+            'pg_catalog.left(pg_catalog.jsonb_build_array(c#) OPERATOR(pg_catalog.->>) 0, 200)', cardinality(shown))));
+BEGIN
+    RETURN jsonb_build_object('source', source.name, 'columns', shown, 'color_kind',
+        CASE WHEN color.key_type ~ '^"?pg_catalog"?[.]"?(date|timestamp|timestamptz)"?$' THEN 'time'
+             ELSE color.kind END,
+        'groups', (
+        SELECT jsonb_object_agg(f.group_key::text, to_jsonb(q))
+        FROM madpca._query(caller_path, query)
+            AS q(group_number integer, scored bigint, flagged bigint, rows jsonb)
+        JOIN unnest(fits) AS f USING (group_number)));
+END $$;

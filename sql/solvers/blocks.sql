@@ -1,0 +1,131 @@
+-- Rows as blocks of bytes for madpca/kernels/wide.py. No query here has a term per element of an array.
+
+CREATE OR REPLACE FUNCTION madpca._is_sparse(source madpca._source) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN (source).features[1].kind = 'vector' AND EXISTS (
+    SELECT FROM pg_attribute a JOIN pg_type t ON t.oid = madpca._base_type(a.atttypid)
+    WHERE a.attrelid = (source).relation AND a.attname = (source).features[1].name AND t.typname = 'sparsevec');
+
+-- The binary form of a sparsevec starts with its length, and then holds only the entries that are not zero.
+CREATE OR REPLACE FUNCTION madpca._sparse_bytes_sql(source madpca._source) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('%s.sparsevec_send(t.%I)', madpca._extension_schema('vector'), (source).features[1].name);
+
+CREATE OR REPLACE FUNCTION madpca._sparse_length(sent bytea) RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN ((get_byte(sent, 0) * 256 + get_byte(sent, 1)) * 256 + get_byte(sent, 2)) * 256 + get_byte(sent, 3);
+
+-- As _widths, which goes through vector and so stops at 16,000 dimensions. NULL for other types.
+CREATE OR REPLACE FUNCTION madpca._sparse_widths(source madpca._source) RETURNS integer[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF source.features[1].kind <> 'vector' OR NOT madpca._is_sparse(source) THEN
+        RETURN NULL;
+    END IF;
+    RETURN (SELECT array_agg(width ORDER BY width DESC) FROM madpca._query(source.caller_path, format(
+        CASE WHEN source.groups = '{}' OR source.features[1].type LIKE '%)'
+             THEN 'SELECT madpca._sparse_length(%s) FROM %s t WHERE t.%I IS NOT NULL LIMIT 1'
+             ELSE 'SELECT DISTINCT madpca._sparse_length(%s) FROM %s t WHERE t.%I IS NOT NULL' END,
+        madpca._sparse_bytes_sql(source), source.name, source.features[1].name)) AS q(width integer));
+END $$;
+
+-- The width, and whether rows have weights, are sparse, and have their gaps filled.
+CREATE OR REPLACE FUNCTION madpca._layout(plan madpca._plan) RETURNS integer[]
+LANGUAGE sql STABLE
+RETURN ARRAY[(plan).source.width, ((plan).options.weights IS NOT NULL)::integer,
+    madpca._is_sparse(plan.source)::integer, ((plan).options.missing IS NOT DISTINCT FROM 'mean')::integer];
+
+-- A subquery of the group keys and x, which is of type row_type; and the aggregate that packs x.
+CREATE OR REPLACE FUNCTION madpca._wide_rows(
+    plan madpca._plan, OUT rows_sql text, OUT row_type text, OUT pack_sql text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source madpca._source := plan.source;
+    weighted CONSTANT boolean := (source.weight).name IS NOT NULL;
+    row_sql text := madpca._row_array_sql(source);
+BEGIN
+    IF plan.method <> 'aggregates' AND madpca._is_sparse(source) THEN
+        source.features[1].value_sql := madpca._sparse_bytes_sql(source);
+        source.is_array := false;
+        row_sql := format($sql$
+            CASE WHEN r.x1 IS NULL THEN pg_catalog.decode('000000000000000000000000', 'hex')
+                 WHEN madpca._sparse_length(r.x1) = %1$s OR madpca._refuse_shape(pg_catalog.array_fill(
+                     true, ARRAY[madpca._sparse_length(r.x1)]), %1$s, %2$L) IS NULL THEN r.x1
+            END OPERATOR(pg_catalog.||) pg_catalog.float8send(%3$s)$sql$,
+            source.width, source.features[1].name, CASE WHEN weighted THEN 'coalesce(r.w, ''NaN'')' ELSE '1' END);
+        row_type := 'pg_catalog.bytea';
+        pack_sql := 'pg_catalog.string_agg(r.x, ''''::pg_catalog.bytea)';
+    ELSE
+        row_type := CASE WHEN weighted THEN 'double precision' ELSE source.features[1].value_type END || '[]';
+        pack_sql := format(CASE plan.method WHEN 'numpy' THEN 'madpca._numpy_cells(%s)' ELSE '%s' END,
+                           madpca._pack_sql(source.width, false));
+    END IF;
+    rows_sql := format('(SELECT %s AS x FROM %s r)', madpca._commas(madpca._keys(source) || row_sql),
+        CASE row_type WHEN 'pg_catalog.bytea' THEN madpca._fenced('{r.*}', madpca._rows_sql(source) || ' r')
+                      ELSE madpca._rows_sql(source) END);
+END $$;
+
+-- A query of each group's key, and of all its rows as one value: bytes, or for plain SQL an array.
+CREATE OR REPLACE FUNCTION madpca._whole_groups_sql(plan madpca._plan) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    wide CONSTANT record := madpca._wide_rows(plan);
+    group_by CONSTANT text := madpca._group_by_sql(plan.source, 'r');
+BEGIN
+    RETURN format('SELECT %s::pg_catalog.text, %s FROM %s r %s HAVING pg_catalog.count(*) > 0 %s',
+        madpca._group_key_sql(plan.source, 'r'),
+        CASE plan.method
+            WHEN 'aggregates' THEN 'NULL::pg_catalog.bytea,
+                pg_catalog.array_replace(pg_catalog.array_agg(r.x)::double precision[], NULL, ''NaN'')'
+            ELSE wide.pack_sql || ', NULL::double precision[]' END,
+        wide.rows_sql, group_by, replace(group_by, 'GROUP', 'ORDER'));
+END $$;
+
+-- Reads at least least_bytes from a cursor, or what is left. At its end, returns NULL and rewinds it.
+CREATE OR REPLACE FUNCTION madpca._next_block(
+    caller_path text, rows_cursor refcursor, fetch_sql text, least_bytes integer) RETURNS bytea
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET work_mem = '64MB'
+SET synchronize_seqscans = off AS $$
+DECLARE
+    parts bytea[] := '{}';
+    part bytea;
+    size integer := 0;
+BEGIN
+    WHILE size < least_bytes LOOP
+        SELECT block INTO part FROM madpca._query(caller_path, fetch_sql, workers => 0) AS q(block bytea);
+        EXIT WHEN part IS NULL;
+        IF size = 0 AND length(part) >= least_bytes THEN
+            RETURN part;
+        END IF;
+        parts := parts || part;
+        size := size + length(part);
+    END LOOP;
+    IF size = 0 THEN
+        MOVE ABSOLUTE 0 FROM rows_cursor;
+    END IF;
+    RETURN (SELECT string_agg(p, '') FROM unnest(parts) AS p);
+END $$;
+
+-- Opens a cursor, so that every pass sees one snapshot, and gives the query of its next block.
+CREATE OR REPLACE FUNCTION madpca._open_blocks(
+    plan madpca._plan, OUT next_block_sql text, OUT rows_cursor refcursor)
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off SET cursor_tuple_fraction = 1
+SET synchronize_seqscans = off AS $$
+DECLARE
+    wide CONSTANT record := madpca._wide_rows(plan);
+    is_sparse CONSTANT boolean := madpca._is_sparse(plan.source);
+    -- A block exists about eight times over, in the eighth of the memory that is set aside for it.
+    block_bytes CONSTANT integer := least(madpca._data_mb(plan.options) / 64, 16) * 2 ^ 20;
+    -- A sparsevec has at most 16,000 entries. Most have few, so its fetches are joined until they fill a block.
+    fetched_rows CONSTANT integer := greatest(1, block_bytes / 8 / CASE WHEN is_sparse
+        THEN least((plan).source.width, 16000) + 3 ELSE (plan).source.width + 3 END);
+BEGIN
+    PERFORM set_config('search_path', (plan).source.caller_path, true);
+    OPEN rows_cursor SCROLL FOR EXECUTE pg_catalog.format('SELECT r.x FROM %s r', wide.rows_sql);
+    PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+    next_block_sql := format('SELECT madpca._next_block(%L, %L, %L, %s) AS block',
+        (plan).source.caller_path, rows_cursor,
+        format('SELECT %s FROM madpca._fetch(%L) AS r(x %s)',
+               wide.pack_sql, format('FETCH %s FROM %I', fetched_rows, rows_cursor::text), wide.row_type),
+        CASE WHEN is_sparse THEN block_bytes / 2 ELSE 1 END);
+END $$;
