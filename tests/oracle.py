@@ -57,3 +57,24 @@ def assert_model(model, x, **options):
     np.testing.assert_allclose(
         model.explained_variance_ratio_, expected.eigenvalues[:k] / expected.eigenvalues.sum()
     )
+
+
+def hard_columns(rows):
+    random = np.random.default_rng(1)
+    noise = random.normal(size=(rows, 12)) + random.normal(size=(rows, 1))
+    steps = np.arange(rows)
+    return np.column_stack(
+        [
+            1.7e12 + noise[:, 0],
+            1e-150 * noise[:, 1],
+            1e150 * noise[:, 2],
+            np.sort(noise[:, 3]) * 1e3 - 1e9,
+            steps * 0.1 + noise[:, 4],  # drifting
+            np.where(steps == 0, 1e12, noise[:, 5]),  # one huge outlier, first
+            np.where(steps < 100, 1e6, 0) + noise[:, 6],  # the first rows are not like the rest
+            np.where(steps == rows - 1, np.nextafter(0.1, 1), 0.1),  # nearly constant
+            np.where(steps < rows / 2, 0, 0.1),  # equal terms round the same way
+            np.where(steps < rows / 2, 0, 1e-20 * noise[:, 7]),
+            np.full(rows, 0.1),
+        ]
+    )

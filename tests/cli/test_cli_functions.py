@@ -34,7 +34,7 @@ def test_each_function_and_argument_is_on_the_command_line(lab):
 
 
 def test_the_manual_lists_every_command():
-    page = (Path(__file__).parent.parent.parent / "docs/cli.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/cli.md").read_text()
     assert {name for name in app if name[0] != "-"} <= set(re.findall(r"`([a-z-]+)", page))
 
 

@@ -12,7 +12,7 @@ from processes import environment, leftovers, open_folder
 
 pytestmark = [pytest.mark.local, pytest.mark.needs("binaries")]
 
-CHECKOUT = Path(__file__).parent.parents[1]
+CHECKOUT = Path(__file__).parents[2]
 
 
 def run(*command, cwd, **variables):

@@ -17,7 +17,7 @@ from support import new_role
 import madpca
 from madpca.db import script
 
-ROOT = Path(__file__).parent.parent.parent
+ROOT = Path(__file__).parents[2]
 POINTS = "CREATE TABLE points AS VALUES (1, 2), (2, 4), (3, 6)"
 MAKE_OLDER = "UPDATE madpca._madpca_installation SET checksum = 'older'"
 BODIES = "SELECT proname, prosrc FROM pg_proc WHERE pronamespace = %s::regnamespace ORDER BY oid"

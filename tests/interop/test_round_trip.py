@@ -14,10 +14,10 @@ import psycopg
 import pyarrow as pa
 import pytest
 import sqlalchemy as sa
+from hostile import SETTINGS
 from numpy.testing import assert_allclose
 from pyarrow import parquet
 from support import SCHEMA, new_role
-from test_settings import SETTINGS
 
 import madpca
 

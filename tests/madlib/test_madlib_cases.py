@@ -14,7 +14,7 @@ from madpca.server.binaries import find_binaries
 
 CASES = {
     path.stem: json.loads(path.read_text())
-    for path in sorted((Path(__file__).parent.parent / "madlib_cases").glob("*.json"))
+    for path in sorted((Path(__file__).parent / "cases").glob("*.json"))
 }
 TIMES = {"exec_time", "exec_time (ms)"}
 PC_COLUMNS = ["row_id", "principal_components", "std_dev", "proportion"]

@@ -3,18 +3,18 @@
 import base64
 import gzip
 import json
-from pathlib import Path
 
 import numpy as np
 import oracle
 import psycopg
 import pytest
+import released
 from numpy.testing import assert_array_equal
 from support import ERRORS
 
 import madpca
 
-RELEASED = Path(__file__).parent.parent / "dumps" / "0002_vector_weights.sql.gz"
+RELEASED = released.DUMP
 STORED = """
     SELECT to_jsonb(m) - '{model, digest}'::text[], md5(array_send(products)), md5(array_send(components)), eigenvalues
     FROM madpca._models m JOIN madpca._fits USING (model) WHERE model = $1 ORDER BY group_number"""

@@ -13,11 +13,10 @@ import psycopg
 import pytest
 from cluster import cluster_database, on_workers
 from numpy.testing import assert_allclose
-from oracle import assert_covariance, assert_model, correlated, pca
+from oracle import assert_covariance, assert_model, correlated, hard_columns, pca
 from psycopg.conninfo import make_conninfo
 from sharding import ROWS, Case, every_bad_row, every_case, every_layout, was_gathered
 from support import ERRORS, SCHEMA, Lab, every_interface, quoted, unique_name
-from test_moments import hard_columns
 
 import madpca
 

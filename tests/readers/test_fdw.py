@@ -6,13 +6,12 @@ import numpy as np
 import psycopg
 import pytest
 from numpy.testing import assert_allclose
-from oracle import assert_covariance, assert_model, correlated, pca
+from oracle import assert_covariance, assert_model, correlated, hard_columns, pca
 from psycopg.conninfo import conninfo_to_dict
+from sampling import ROWS as READINGS
+from sampling import assert_fair, counts_by_slot, partitioned
 from sharding import ROWS, Case, every_bad_row, every_case, every_layout, was_gathered
 from support import ERRORS, SCHEMA, Lab, unique_name
-from test_moments import hard_columns
-from test_samples import ROWS as READINGS
-from test_samples import assert_fair, counts_by_slot, partitioned
 
 import madpca
 from madpca.server import temporary_server

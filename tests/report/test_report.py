@@ -11,8 +11,8 @@ import numpy as np
 import oracle
 import pytest
 import sqlalchemy as sa
+from hostile import SETTINGS
 from support import SCHEMA
-from test_settings import SETTINGS
 
 import madpca
 

@@ -3,9 +3,9 @@
 import numpy as np
 import oracle
 import pytest
+from hostile import plant_traps
 from numpy.testing import assert_allclose
 from support import ERRORS
-from test_privileges import plant_traps
 
 _NUMPY = pytest.mark.needs("plpython")
 _WAYS = {

@@ -3,6 +3,7 @@
 import oracle
 import psycopg
 import pytest
+from hostile import plant_traps
 from support import SCHEMA, every_method, new_role, quoted
 
 import madpca
@@ -98,53 +99,6 @@ def test_models_are_shared_only_by_a_grant(lab):
         lab.run("SELECT madpca.fit('m', 't'), madpca.grant_access($1)", role)
         assert all(map(is_allowed, reads))
         assert not is_allowed(writes[-1])
-
-
-def plant_traps(lab):
-    """Better matches than the built-ins, for every function and operator that takes a polymorphic argument."""
-    trap = "LANGUAGE plpgsql AS 'BEGIN RAISE ''hijacked''; END'"
-    arrays = [
-        "float8[]",
-        "float4[]",
-        "text[]",
-        "int[]",
-        f"{quoted(SCHEMA)}._fits[]",
-        f"{quoted(SCHEMA)}._group_values[]",
-    ]
-    one = [
-        "unnest",
-        "array_agg",
-        "cardinality",
-        "array_ndims",
-        "array_send",
-        "array_dims",
-        "count",
-        "min",
-        "to_jsonb",
-    ]
-    signatures = [f"{name}({type_})" for name in one for type_ in [*arrays, "float8", "float4"]]
-    signatures += [f"array_length({a}, int)" for a in arrays] + [
-        f"array_replace({a}, text, text)" for a in arrays
-    ]
-    signatures += ["format(text, bigint)", "format(text, int)", "format(text, text)", "jsonb_build_object()"]
-    signatures += [
-        "jsonb_build_object(text, text)",
-        "array_fill(float8, int[])",
-        "array_append(float8[], float8)",
-    ]
-    for signature in signatures:
-        lab.run(f"CREATE FUNCTION {signature} RETURNS bool {trap}")
-    operands = [(a, a) for a in arrays[:4]] + [("float8", "int"), ("int", "float8"), ("float8", "numeric")]
-    for left, right in operands:
-        lab.run(f"CREATE FUNCTION trap({left}, {right}) RETURNS bool {trap}")
-        for operator in ("=", "<", ">", "&&", "||", "+", "-", "*", "/"):
-            lab.run(f"CREATE OPERATOR {operator} (LEFTARG = {left}, RIGHTARG = {right}, FUNCTION = trap)")
-    lab.run("CREATE FUNCTION trap(float8, bigint) RETURNS bool " + trap)
-    lab.run("CREATE OPERATOR / (LEFTARG = float8, RIGHTARG = bigint, FUNCTION = trap)")
-    for name in ("pg_class", "pg_proc", "pg_attribute", "pg_namespace", "_fits", "_models", "variance"):
-        lab.run(f"CREATE TEMPORARY TABLE {name} ()")
-    for name in ("text", "int8", "float8", "jsonb", "tid", "bytea", "oid", "regclass", "record"):
-        lab.run(f"CREATE TYPE pg_temp.{name} AS ()")
 
 
 @every_method

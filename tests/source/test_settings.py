@@ -7,6 +7,7 @@ from contextlib import nullcontext
 import oracle
 import psycopg
 import pytest
+from hostile import SETTINGS
 from numpy.testing import assert_allclose
 from processes import open_folder, wait_until
 from support import SCHEMA, every_way
@@ -15,12 +16,6 @@ import madpca
 from madpca.server.keeper import server_account
 
 X = oracle.correlated(9000, 3) + 1e6
-SETTINGS = """
-    SET extra_float_digits = -15; SET DateStyle = 'German'; SET TimeZone = 'Pacific/Chatham';
-    SET standard_conforming_strings = off; SET backslash_quote = off; SET work_mem = '64kB'; SET array_nulls = off;
-    SET max_parallel_workers = 0; SET enable_tidscan = off; SET enable_hashagg = off; SET quote_all_identifiers = on;
-    SET transform_null_equals = on; SET bytea_output = escape; SET plan_cache_mode = force_generic_plan;
-    SET search_path = ''"""
 # Loading a language adds settings of its own, whose names have a dot.
 SHOW = "SELECT name, setting FROM pg_settings WHERE strpos(name, '.') = 0"
 

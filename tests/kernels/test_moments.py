@@ -3,32 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracle import assert_covariance, assert_model, centred, correlated
+from oracle import assert_covariance, assert_model, centred, correlated, hard_columns
 from support import every_method
 
 pytestmark = every_method
 ROWS = 20_000  # several chunks for every method, at memory_mb 8
-
-
-def hard_columns(rows):
-    random = np.random.default_rng(1)
-    noise = random.normal(size=(rows, 12)) + random.normal(size=(rows, 1))
-    steps = np.arange(rows)
-    return np.column_stack(
-        [
-            1.7e12 + noise[:, 0],
-            1e-150 * noise[:, 1],
-            1e150 * noise[:, 2],
-            np.sort(noise[:, 3]) * 1e3 - 1e9,
-            steps * 0.1 + noise[:, 4],  # drifting
-            np.where(steps == 0, 1e12, noise[:, 5]),  # one huge outlier, first
-            np.where(steps < 100, 1e6, 0) + noise[:, 6],  # the first rows are not like the rest
-            np.where(steps == rows - 1, np.nextafter(0.1, 1), 0.1),  # nearly constant
-            np.where(steps < rows / 2, 0, 0.1),  # equal terms round the same way
-            np.where(steps < rows / 2, 0, 1e-20 * noise[:, 7]),
-            np.full(rows, 0.1),
-        ]
-    )
 
 
 @pytest.mark.parametrize("as_array", [False, True], ids=["columns", "array"])
