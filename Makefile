@@ -26,7 +26,7 @@ madpca.sql: .venv/installed
 	$(BIN)/madpca sql $(ARGS) > $@
 
 revision: .venv/installed
-	$(BIN)/python -c 'from madpca.db.script import checksum; print(checksum())' >> sql/install/revisions.txt
+	$(BIN)/python -c 'from madpca.db.packaged_sql import checksum; print(checksum())' >> sql/install/revisions.txt
 
 # Only a machine with no PostgreSQL of its own downloads one.
 postgres: .venv/installed

@@ -12,10 +12,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from madpca.database import Database, Installation, connect, embedded
+    from madpca.api.database import Database, Installation, connect, embedded
+    from madpca.api.model import Model
     from madpca.errors import AlreadyExistsError, Error, InputError, InstallationError, NotFoundError
     from madpca.interop.scores import Scores
-    from madpca.model import Model
     from madpca.results import Moments, Rows
 
 __all__ = [
@@ -38,10 +38,10 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # Imported on first use, so that `madpca --help` need not load NumPy and psycopg.
     if name == "__version__":
-        return import_module("madpca.script").VERSION
+        return import_module("madpca.db.packaged_sql").VERSION
     if name not in __all__:
         raise AttributeError(f"module 'madpca' has no attribute {name!r}")
-    module = "errors" if name.endswith("Error") else "scores" if name == "Scores" else "database"
+    module = "errors" if name.endswith("Error") else "interop.scores" if name == "Scores" else "api.database"
     return getattr(import_module(f"madpca.{module}"), name)
 
 

@@ -8,7 +8,7 @@ from madpca.db.progress import Progress
 from madpca.db.relations import relation_name
 
 if TYPE_CHECKING:
-    from madpca.database import Database
+    from madpca.db.connector import Connector
     from madpca.db.relations import Output
 
 ColumnLayout = Literal["array", "vector"]
@@ -16,7 +16,7 @@ BATCH_ROWS = 10_000
 
 
 def apply_in_place(
-    database: Database,
+    database: Connector,
     model: str,
     source: Output,
     column_name: str,
@@ -48,6 +48,6 @@ def apply_in_place(
     return written
 
 
-def release_column(database: Database, source: Output, column_name: str) -> None:
+def release_column(database: Connector, source: Output, column_name: str) -> None:
     with database._session(f"Releasing {column_name}", to_delete=True) as session:
         session.rows("SELECT @.release_column($1, $2) IS NULL", relation_name(session, source), column_name)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from madpca.db.entry_points import SAMPLE_ROWS
 from madpca.db.relations import as_relation
 from madpca.db.session import Floats, to_json
 from madpca.errors import InputError
@@ -16,7 +17,7 @@ from madpca.options import Names
 from madpca.results import Rows
 
 if TYPE_CHECKING:
-    from madpca.database import Database
+    from madpca.api.database import Database
     from madpca.db.relations import Source
 
 METRICS = ("l2", "cosine", "inner_product")
@@ -92,8 +93,7 @@ def measure_recall(
 def _read_sample(database: Database, source: Source, features: Names, rows: int, seed: int) -> Floats:
     with database._session("Sampling") as session, as_relation(session, source) as relation:
         sent = session.rows(
-            "SELECT * FROM @._sample_rows($1, @._caller_path(), $2, $3::integer, $4::bigint)",
-            *(relation, to_json({"features": features}), rows, seed),
+            f"SELECT * FROM {SAMPLE_ROWS}", relation, to_json({"features": features}), rows, seed
         )
     sample = np.array([read_array(row) for (row,) in sent], ndmin=2)
     if np.isinf(sample).any():

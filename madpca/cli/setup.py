@@ -56,7 +56,7 @@ def sql(
         plpython: The script also creates PL/Python.
         extensions: The script creates the extension cube, if the role may.
     """
-    from madpca.db.script import install_script
+    from madpca.db.packaged_sql import install_script
 
     schema = connection.schema or os.environ.get("MADPCA_SCHEMA") or None
     print(install_script(schema, extensions=extensions, plpython=plpython), end="")

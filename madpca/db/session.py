@@ -17,7 +17,7 @@ from psycopg.adapt import Dumper
 from psycopg.rows import tuple_row
 from psycopg.types.json import set_json_loads
 
-from madpca.db import script
+from madpca.db import packaged_sql
 from madpca.db.connection import Link
 from madpca.db.lenders import Connection
 from madpca.db.progress import Progress
@@ -134,7 +134,7 @@ class Session:
             )
 
     def find_schema(self, named: str | None, *, to_delete: bool) -> None:
-        found = [name for (name,) in self.rows(script.find_installations_sql())]
+        found = [name for (name,) in self.rows(packaged_sql.find_installations_sql())]
         if named not in (None, *found) or not found:
             where = "this database" if named is None else f'schema "{named}"'
             raise InstallationError(

@@ -7,8 +7,8 @@ from typing import Literal
 
 from psycopg import errors
 
-from madpca.db import script
-from madpca.db.script import Build
+from madpca.db import packaged_sql
+from madpca.db.packaged_sql import Build
 from madpca.db.session import Session
 from madpca.errors import InstallationError
 
@@ -41,8 +41,8 @@ def installed_build(session: Session) -> Build:
 @contextmanager
 def matching_version(session: Session, need: Need) -> Iterator[None]:
     """Waits for an upgrade that is under way, and keeps the next one waiting until the transaction ends."""
-    session.rows("SELECT " + script.AWAIT_UPGRADE.replace("@extschema@", "@"))
-    schema, client = installed_build(session), script.build()
+    session.rows("SELECT " + packaged_sql.AWAIT_UPGRADE.replace("@extschema@", "@"))
+    schema, client = installed_build(session), packaged_sql.build()
     if schema.checksum == client.checksum:
         yield
     elif need == "reading" and schema.reading_interface == client.reading_interface:

@@ -12,7 +12,7 @@ from madpca.fitting.client_scan import ClientScan
 from madpca.fitting.wide import Solved, WideFit, solve_block
 from madpca.kernels.spectrum import read_array, solve_problems
 from madpca.kernels.wide import Layout
-from madpca.memory.numbers import FITS_QUERY, Fits
+from madpca.memory.model_numbers import FITS_QUERY, ModelNumbers
 from madpca.results import Moments
 
 Options = Mapping[str, object]
@@ -79,7 +79,7 @@ def moments(session: Session, source: str, options: Options) -> list[Moments]:
 
 def fit(
     session: Session, name: str | None, source: str, options: Options, replace: bool, threshold: int
-) -> Fits:
+) -> ModelNumbers:
     if name is not None:
         session.rows("SELECT @._check_name_free($1, $2) IS NULL", name, replace)
     in_memory = threshold > 0 and session.value(
@@ -112,7 +112,7 @@ def _solve_covariance(session: Session, plan: _Plan, name: str | None, replace: 
     return _solve(session, f"@._fit_job($3, $1, {moments_sql}, $4)", *parameters, name, replace)
 
 
-def update(session: Session, name: str, source: str, options: Options) -> Fits:
+def update(session: Session, name: str, source: str, options: Options) -> ModelNumbers:
     plan = _Plan(
         session,
         "@._plan_update($1, $2, @._caller_path(), $3, false)",
@@ -126,7 +126,7 @@ def update(session: Session, name: str, source: str, options: Options) -> Fits:
     )
 
 
-def refit(session: Session, name: str, new_name: str | None, options: Options, replace: bool) -> Fits:
+def refit(session: Session, name: str, new_name: str | None, options: Options, replace: bool) -> ModelNumbers:
     if new_name is not None:
         session.rows(
             "SELECT @._lock_model($1) IS NULL, @._check_name_free($1, $2) IS NULL", new_name, replace
@@ -147,13 +147,13 @@ def _solve(session: Session, job_sql: str, *parameters: object) -> Solved:
 
 def _finish(
     session: Session, name: str | None, job: Opaque, solutions: Floats, products: Floats | None = None
-) -> Fits:
+) -> ModelNumbers:
     return _read_fits(
         session, name, "(SELECT $1::@._job, $2, $3::double precision[] OFFSET 0)", job, solutions, products
     )
 
 
-def _read_fits(session: Session, name: str | None, solved_sql: str, *parameters: object) -> Fits:
+def _read_fits(session: Session, name: str | None, solved_sql: str, *parameters: object) -> ModelNumbers:
     """Finishes the row of the type `_solved` that `solved_sql` gives."""
     finished = (
         "(SELECT (job).model, @._finish(job, solutions, products)"
@@ -161,13 +161,13 @@ def _read_fits(session: Session, name: str | None, solved_sql: str, *parameters:
     )
     with local_settings(session.connection, _NO_COPIES):
         if name is None:
-            return Fits.from_rows(session.rows(FITS_QUERY.format(finished), *parameters))
+            return ModelNumbers.from_rows(session.rows(FITS_QUERY.format(finished), *parameters))
         session.rows(f"SELECT fits IS NULL FROM {finished} AS r(m, fits)", *parameters)
     # In a statement of its own, so that the server no longer holds the job.
-    return Fits.read(session, name)
+    return ModelNumbers.read(session, name)
 
 
-def _fit_by_svd(session: Session, plan: _Plan, name: str | None, replace: bool) -> Fits:
+def _fit_by_svd(session: Session, plan: _Plan, name: str | None, replace: bool) -> ModelNumbers:
     """As the solver "gram", but with the products too, which update and refit need."""
     scan = plan.client_scan(keep_rows=True)
     job, layout, recipe = session.row(

@@ -5,8 +5,9 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
+from madpca.db.entry_points import KEY_AS_JSON_FUNCTION, SAME_MODEL_FUNCTION
 from madpca.errors import NotFoundError
-from madpca.memory.numbers import Fits
+from madpca.memory.model_numbers import ModelNumbers
 from madpca.text import suggestion
 
 _FLOATS = postgresql.ARRAY(sa.Double[float]())
@@ -23,31 +24,31 @@ def _as_array(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
     )
 
 
-def score_columns(schema: str, name: str, fits: Fits, table: Any) -> list[sa.Label[Any]]:
+def score_columns(schema: str, name: str, numbers: ModelNumbers, table: Any) -> list[sa.Label[Any]]:
     """They call `project`, so they always use the model as it is stored, or fail if it takes other columns."""
     columns = {column.name: column for column in sa.inspect(table).selectable.columns}
-    group_by = fits.options["group_by"]
-    for wanted in [*fits.columns, *group_by]:
+    group_by = numbers.options["group_by"]
+    for wanted in [*numbers.columns, *group_by]:
         if wanted not in columns:
             raise NotFoundError(f'the table has no column "{wanted}"', suggestion(wanted, columns))
     row = (
-        _as_array(columns[fits.columns[0]])
-        if fits.is_array
-        else postgresql.array([sa.cast(columns[feature], sa.Double[float]()) for feature in fits.columns])
+        _as_array(columns[numbers.columns[0]])
+        if numbers.is_array
+        else postgresql.array([sa.cast(columns[feature], sa.Double[float]()) for feature in numbers.columns])
     )
     pairs = [
         part
         for key in group_by
         for part in (
             sa.literal(key, sa.Text),
-            _call(schema, "_stable_json", columns[key], returns=postgresql.JSONB),
+            _call(schema, KEY_AS_JSON_FUNCTION, columns[key], returns=postgresql.JSONB),
         )
     ]
-    inputs = sa.cast(sa.literal(fits.inputs_json, sa.Text), postgresql.JSONB)
+    inputs = sa.cast(sa.literal(numbers.inputs_json, sa.Text), postgresql.JSONB)
     # As a subquery, the check runs once and not for each row.
-    model = sa.select(_call(schema, "_model_taking", sa.literal(name, sa.Text), inputs, returns=sa.Text))
+    model = sa.select(_call(schema, SAME_MODEL_FUNCTION, sa.literal(name, sa.Text), inputs, returns=sa.Text))
     scores = _call(
         schema, "project", model.scalar_subquery(), row, sa.func.jsonb_build_object(*pairs), returns=_FLOATS
     )
-    k = max(len(fit.components) for fit in fits.groups)
+    k = max(len(group.components) for group in numbers.groups)
     return [sa.Grouping(scores)[i].label(f"pc{i}") for i in range(1, k + 1)]

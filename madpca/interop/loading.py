@@ -10,7 +10,9 @@ from typing import Any
 import pyarrow as pa
 from narwhals.dependencies import is_pandas_dataframe
 from pgpq import ArrowToPostgresBinaryEncoder
+from psycopg import sql
 
+from madpca.db.entry_points import TABLE_TO_LOAD
 from madpca.db.session import Session, cursor_of
 from madpca.errors import InputError
 
@@ -56,11 +58,8 @@ def _copy(session: Session, reader: pa.RecordBatchReader, name: str, replace: bo
     _check_names(names)
     types = [_type_of(field.type, field.name) for field in reader.schema]
     schema = pa.schema(zip(names, (kind.sent for kind in types), strict=True))
-    table, columns = session.row(
-        "SELECT @._table_to_load($1, @._caller_path(), $2::pg_catalog.text[], $3::pg_catalog.text[], $4),"
-        " @._commas(@._each('%I', $2))",
-        *(name, names, [kind.sql for kind in types], replace),
-    )
+    table = session.value(f"SELECT {TABLE_TO_LOAD}", name, names, [kind.sql for kind in types], replace)
+    columns = ", ".join(sql.Identifier(column).as_string() for column in names)
     encoder = ArrowToPostgresBinaryEncoder(schema)
     cursor = cursor_of(session.connection)
     with cursor.copy(f"COPY {table} ({columns}) FROM STDIN (FORMAT binary)".encode()) as copy:

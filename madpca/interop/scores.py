@@ -17,12 +17,12 @@ from madpca.db.relations import as_relation
 from madpca.db.session import Session, to_json
 from madpca.fitting.client_scan import one_blas_thread
 from madpca.interop.fetching import EXACT_NUMBER, describe, fetch
-from madpca.memory.in_memory import Fitted
-from madpca.memory.numbers import Fits
+from madpca.memory.model import InMemoryModel
+from madpca.memory.model_numbers import ModelNumbers
 from madpca.results import Rows
 
 if TYPE_CHECKING:
-    from madpca.database import Database
+    from madpca.db.connector import Connector
     from madpca.db.relations import Source
 
 # People put the scores beside the frame that they loaded, so nothing may shuffle the rows.
@@ -91,7 +91,7 @@ def _nullable_type(kind: pa.DataType) -> object:
 
 
 def batches(
-    database: Database, model: str, source: Source, options: Mapping[str, Any]
+    database: Connector, model: str, source: Source, options: Mapping[str, Any]
 ) -> Generator[pa.RecordBatch]:
     with (
         database._session(f"Scoring with {model}") as session,
@@ -100,17 +100,22 @@ def batches(
         _may_stop_early(session),
     ):
         given = to_json({"alpha": 0.01, **options, "in_order": True})
-        fits = Fits.read(session, model)
+        numbers = ModelNumbers.read(session, model)
         query = session.value("SELECT @._scores_select($1, $2, @._caller_path(), $3)", model, relation, given)
-        k = int(options.get("n_components") or fits.largest_shape[0])
+        k = int(options.get("n_components") or numbers.largest_shape[0])
         # NumPy multiplies many times faster than SQL, which pays unless far more numbers must be sent.
         if not (
-            fits.options["group_by"] or fits.is_array or len(fits.columns) > k * _MOST_FEATURES_PER_SCORE
+            numbers.options["group_by"]
+            or numbers.is_array
+            or len(numbers.columns) > k * _MOST_FEATURES_PER_SCORE
         ):
             names = [column.name for column in describe(session, query)]
             # The model may have been replaced before the query was written.
-            if names[-k:] == [f"pc{i + 1}" for i in range(k)] and Fits.read(session, model) == fits:
-                yield from _scored_here(session, fits, relation, names[:-k], names[-k:])
+            if (
+                names[-k:] == [f"pc{i + 1}" for i in range(k)]
+                and ModelNumbers.read(session, model) == numbers
+            ):
+                yield from _scored_here(session, numbers, relation, names[:-k], names[-k:])
                 return
         yield from fetch(session, query)
 
@@ -127,13 +132,13 @@ def _may_stop_early(session: Session) -> Iterator[None]:
 
 
 def _scored_here(
-    session: Session, fits: Fits, relation: str, kept: list[str], outputs: list[str]
+    session: Session, numbers: ModelNumbers, relation: str, kept: list[str], outputs: list[str]
 ) -> Generator[pa.RecordBatch]:
     query = session.value(
         "SELECT @._features_select($1, $2, @._caller_path(), $3::pg_catalog.text[], $4::pg_catalog.text[])",
-        *(fits.name, relation, kept, fits.columns),
+        *(numbers.name, relation, kept, numbers.columns),
     )
-    model, threads = Fitted(fits), ThreadpoolController()
+    model, threads = InMemoryModel(numbers), ThreadpoolController()
     with closing(fetch(session, query)) as fetched:
         for batch in fetched:
             features = [column.to_numpy(zero_copy_only=False) for column in batch.columns[len(kept) :]]

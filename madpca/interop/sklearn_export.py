@@ -17,7 +17,7 @@ from madpca.errors import InputError
 from madpca.memory.projection import Projection
 
 if TYPE_CHECKING:
-    from madpca.memory.in_memory import Fitted
+    from madpca.memory.model import InMemoryModel
 
 _READING = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
@@ -155,7 +155,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         return float(np.nanmean(self.score_samples(X)))
 
 
-def to_pipeline(model: Fitted, projection: Projection, named: bool) -> Any:
+def to_pipeline(model: InMemoryModel, projection: Projection, named: bool) -> Any:
     """With `named`, the pipeline checks a data frame's column names, as one fitted on a frame would."""
     options = model.options
     pca = PCA(**{name: options[name] for name in PCA().get_params() if name in options})

@@ -13,8 +13,8 @@ from madpca.report.figures import MOST_COMPONENTS, Figures, Row, check_count
 from madpca.report.preview import PreviewOptions, read_preview
 
 if TYPE_CHECKING:
+    from madpca.api.model import Model
     from madpca.db.relations import Source
-    from madpca.model import Model
 
 
 def _chart(

@@ -14,7 +14,7 @@ from madpca.errors import InputError
 from madpca.text import cell
 
 if TYPE_CHECKING:
-    from madpca.memory.in_memory import Fitted
+    from madpca.memory.model import InMemoryModel
 
 Row = dict[str, Any]
 MOST_ARROWS = 10
@@ -69,7 +69,7 @@ def group_label(key: Mapping[str, object]) -> str:
     return ", ".join(f"{cell(name)} = {value}" for name, value in zip(key, values, strict=True))
 
 
-def options_in_words(model: Fitted) -> str:
+def options_in_words(model: InMemoryModel) -> str:
     options = model.options
     words = [
         "centred" if options["center"] else "not centred",
@@ -82,7 +82,7 @@ def options_in_words(model: Fitted) -> str:
     )
 
 
-def size_in_words(groups: Sequence[Fitted]) -> str:
+def size_in_words(groups: Sequence[InMemoryModel]) -> str:
     n = sum(group.n_samples_ for group in groups)
     if np.isnan(n):
         return "unknown"
@@ -98,7 +98,11 @@ class Figures:
     """One group, cut to at most `n_components` components and `n_features` leading features."""
 
     def __init__(
-        self, model: Fitted, n_components: int = MOST_COMPONENTS, n_features: int = 30, threshold: float = 0.9
+        self,
+        model: InMemoryModel,
+        n_components: int = MOST_COMPONENTS,
+        n_features: int = 30,
+        threshold: float = 0.9,
     ) -> None:
         check_count("n_components", n_components)
         check_count("n_features", n_features)

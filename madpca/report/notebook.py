@@ -8,7 +8,7 @@ from madpca.report.figures import Figures
 from madpca.report.templates import render
 
 if TYPE_CHECKING:
-    from madpca.model import Model
+    from madpca.api.model import Model
 
 _MOST_GROUPS = 20
 

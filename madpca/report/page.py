@@ -16,8 +16,8 @@ from madpca.report.preview import Preview, PreviewOptions, read_preview
 from madpca.report.templates import render
 
 if TYPE_CHECKING:
+    from madpca.api.model import Model
     from madpca.db.relations import Source
-    from madpca.model import Model
 
 _MOST_GROUPS = 1000
 # The groups share this many rows of each long table.

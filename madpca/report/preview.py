@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from madpca.db.relations import as_relation
 from madpca.db.session import Session, to_json
 from madpca.errors import Error, InputError
-from madpca.memory.numbers import Fit, Fits
+from madpca.memory.model_numbers import GroupNumbers, ModelNumbers
 from madpca.options import Names
 from madpca.report.figures import Figures, Row, check_count, counted, short
 from madpca.report.specs import PALETTE, Coloring
 from madpca.text import cell
 
 if TYPE_CHECKING:
+    from madpca.api.model import Model
     from madpca.db.relations import Source
-    from madpca.model import Model
 
 _POINTS_A_GROUP, _POINTS_IN_ALL = 2000, 20_000
 _MILLISECONDS_A_WEEK = 7 * 86_400_000
@@ -72,7 +72,7 @@ def read_preview(model: Model, groups: list[Figures], source: Source, given: Pre
     }
     check_count("n_points", options["n_points"])
     check_count("n_outliers", options["n_outliers"], least=0)
-    fits = [figures.model._fit for figures in groups]
+    fits = [figures.model._group for figures in groups]
     with model.database._session("Scoring the rows") as session, as_relation(session, source) as relation:
         _check_unchanged(session, model, fits)
         found = session.value(
@@ -95,9 +95,9 @@ def read_preview(model: Model, groups: list[Figures], source: Source, given: Pre
     )
 
 
-def _check_unchanged(session: Session, model: Model, fits: list[Fit]) -> None:
+def _check_unchanged(session: Session, model: Model, fits: list[GroupNumbers]) -> None:
     """Otherwise the points would be of one model and the arrows of another."""
-    held, stored = model._fits, Fits.read(session, model._stored_name)
+    held, stored = model._numbers, ModelNumbers.read(session, model._stored_name)
     if not (
         held.columns == stored.columns
         and all(held.options[name] == stored.options[name] for name in ("center", "whiten"))
@@ -106,7 +106,7 @@ def _check_unchanged(session: Session, model: Model, fits: list[Fit]) -> None:
         raise Error(f'model "{model.name}" has changed since it was read', "Read it again with db.model.")
 
 
-def _numbers(fits: list[Fit]) -> set[tuple[str, bytes, bytes]]:
+def _numbers(fits: list[GroupNumbers]) -> set[tuple[str, bytes, bytes]]:
     """As bytes, in which NaN equals itself."""
     return {(fit.key_json, fit._sent_vectors, fit._sent_components) for fit in fits}
 

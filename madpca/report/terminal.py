@@ -13,7 +13,7 @@ from madpca.text import cell
 
 if TYPE_CHECKING:
     from madpca.db.session import Floats
-    from madpca.memory.in_memory import Fitted
+    from madpca.memory.model import InMemoryModel
 
 _BAR_WIDTH = 30
 _MOST_BARS, _MOST_GROUPS = 12, 40
@@ -29,7 +29,7 @@ def _bar(share: float) -> str:
     return "#" * whole if console.options.ascii_only else "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()
 
 
-def print_model(model: Fitted, groups: list[Figures]) -> None:
+def print_model(model: InMemoryModel, groups: list[Figures]) -> None:
     console.print(f"{cell(model.name)}: PCA of {cell(model.source)}", style="bold", soft_wrap=True)
     _say(f"Options: {options_in_words(model)}")
     _say(f"Rows: {size_in_words([figures.model for figures in groups])}")
@@ -109,7 +109,7 @@ def _group_document(figures: Figures) -> dict[str, object]:
     }
 
 
-def print_json(model: Fitted, groups: list[Figures]) -> None:
+def print_json(model: InMemoryModel, groups: list[Figures]) -> None:
     document = {
         "model": model.name,
         "source": model.source,

@@ -13,7 +13,7 @@ CREATE OR REPLACE FUNCTION madpca._ledger() RETURNS regclass
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN (SELECT oid FROM pg_class WHERE relnamespace = madpca._schema() AND relname = '_madpca_installation');
 
--- madpca's tables and views, and the ledger. script.py takes the names from the statements that create them.
+-- madpca's tables and views, and the ledger. packaged_sql.py takes the names from the statements that create them.
 CREATE OR REPLACE FUNCTION madpca._own_relations() RETURNS SETOF regclass
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

@@ -9,7 +9,7 @@ import pytest
 from support import new_role, quoted
 
 import madpca
-from madpca.db import script
+from madpca.db import packaged_sql
 
 pytestmark = pytest.mark.needs("createdb")
 POINTS = "CREATE TABLE points AS VALUES (1, 2), (2, 4), (3, 6)"
@@ -136,12 +136,12 @@ def test_what_is_in_the_way_stays(connection, obstacle, message):
 
 
 def test_an_upgrade_keeps_models_and_drops_old_functions(connection, monkeypatch):
-    migrations, routines, numpy = script._parts()
+    migrations, routines, numpy = packaged_sql._parts()
     older = routines + "CREATE OR REPLACE FUNCTION @extschema@.fit(text, text) RETURNS int RETURN 1;"
     db = madpca.connect(connection)
     with monkeypatch.context() as patch:
-        patch.setattr(script, "_parts", lambda: (migrations, older, numpy))
-        patch.setattr(script, "checksum", lambda: "older")
+        patch.setattr(packaged_sql, "_parts", lambda: (migrations, older, numpy))
+        patch.setattr(packaged_sql, "checksum", lambda: "older")
         db.install(extensions=False)
         db.fit("m", "points", group_by=[]).apply("points", "live", as_view=True, diagnostics=True)
     connection.execute(

@@ -15,7 +15,7 @@ from processes import wait_until
 from support import new_role
 
 import madpca
-from madpca.db import script
+from madpca.db import packaged_sql
 
 ROOT = Path(__file__).parents[2]
 POINTS = "CREATE TABLE points AS VALUES (1, 2), (2, 4), (3, 6)"
@@ -152,7 +152,7 @@ def test_the_recipe_for_alembic(empty_dsn, connection, tmp_path):
     (recipe,) = re.findall(
         r"```python\n([^`]*alembic[^`]*)```", (ROOT / "docs/administration.md").read_text()
     )
-    (tmp_path / "madpca.sql").write_text(script.install_script(), encoding="utf-8")
+    (tmp_path / "madpca.sql").write_text(packaged_sql.install_script(), encoding="utf-8")
     revision = {"__file__": str(tmp_path / "revision.py")}
     exec(recipe, revision)
     engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(empty_dsn))

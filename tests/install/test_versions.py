@@ -8,7 +8,7 @@ import pytest
 import released
 
 import madpca
-from madpca.db import script
+from madpca.db import packaged_sql
 
 pytestmark = pytest.mark.needs("createdb")
 
@@ -22,9 +22,9 @@ def connection(empty_dsn):
 @contextmanager
 def build(**changes):
     """Makes this client another build."""
-    changed = dataclasses.replace(script.build(), checksum="another", **changes)
+    changed = dataclasses.replace(packaged_sql.build(), checksum="another", **changes)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(script, "build", lambda: changed)
+        patch.setattr(packaged_sql, "build", lambda: changed)
         yield
 
 
@@ -51,7 +51,9 @@ def test_this_client_reads_and_applies_the_first_releases_schema(connection):
 
 
 @pytest.mark.parametrize(
-    "newer", [{"revision": script.build().revision + 1}, {"version": "0.100.0"}], ids=["revision", "version"]
+    "newer",
+    [{"revision": packaged_sql.build().revision + 1}, {"version": "0.100.0"}],
+    ids=["revision", "version"],
 )
 def test_an_older_client_reads_and_never_downgrades(connection, newer):
     connection.execute("CREATE TABLE points AS VALUES (1, 2), (2, 4), (3, 6)")
@@ -69,15 +71,15 @@ def test_an_older_client_reads_and_never_downgrades(connection, newer):
 
 def test_reading_is_refused_when_its_calls_have_changed_their_meaning(connection):
     db = madpca.connect(connection)
-    with build(version="9.0.0", reading_interface=script.READING_INTERFACE + 1):
+    with build(version="9.0.0", reading_interface=packaged_sql.READING_INTERFACE + 1):
         db.install(extensions=False)
     with pytest.raises(madpca.InstallationError, match=r"a newer build of madpca \(9\.0\.0"):
         db.models()
 
 
 def test_changed_sql_counts_as_the_next_revision(monkeypatch):
-    recorded = ["first", script.checksum()]
-    monkeypatch.setattr(script, "_revisions", lambda: recorded)
-    assert script.build().revision == 2
-    monkeypatch.setattr(script, "checksum", lambda: "changed")
-    assert script.build().revision == 3
+    recorded = ["first", packaged_sql.checksum()]
+    monkeypatch.setattr(packaged_sql, "_revisions", lambda: recorded)
+    assert packaged_sql.build().revision == 2
+    monkeypatch.setattr(packaged_sql, "checksum", lambda: "changed")
+    assert packaged_sql.build().revision == 3

@@ -97,7 +97,7 @@ def test_rows_of_a_query(lab, model):
 
 
 def test_what_has_no_names_goes_by_position(model, monkeypatch):
-    monkeypatch.setattr("madpca.memory.in_memory._VALUES_IN_A_BLOCK", 7)
+    monkeypatch.setattr("madpca.memory.model._VALUES_IN_A_BLOCK", 7)
     sparse = [scipy.sparse.coo_matrix(X), scipy.sparse.dok_array(X)]
     for table in (*sparse, pandas.DataFrame(X), X.astype(object), map(tuple, X), list(X)):
         assert_allclose(model.transform(table), SCORES)

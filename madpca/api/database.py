@@ -6,21 +6,20 @@ import json
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn
 
-from madpca.db import installing, script
+from madpca.api.model import Model
+from madpca.db import installing, packaged_sql
 from madpca.db.connection import Link
-from madpca.db.progress import Progress
+from madpca.db.connector import Connector
 from madpca.db.relations import as_relation, relation_name
-from madpca.db.session import Session, open_session
-from madpca.db.versions import Need, installed_build, matching_version
+from madpca.db.versions import installed_build
 from madpca.errors import InputError
 from madpca.fitting import training
-from madpca.memory.numbers import Fits
-from madpca.model import Model
+from madpca.memory.model_numbers import ModelNumbers
 from madpca.options import FitOptions, MomentsOptions, Names, check_names
 from madpca.results import Moments, Rows
 from madpca.text import printable
@@ -45,16 +44,13 @@ class Installation:
     methods: list[str]
 
 
-class Database:
+class Database(Connector):
     """Made by `connect`. Each call is all or nothing, and threads may share the object."""
 
     def __init__(
         self, target: Target, schema: str | None, on_notice: Callable[[str], None], progress: bool | None
     ) -> None:
-        self._link = Link(target)
-        self._named_schema = schema
-        self._on_notice = on_notice
-        self._progress = progress
+        super().__init__(Link(target), schema, on_notice, progress)
         self._to_close = ExitStack()
 
     def __enter__(self) -> Database:
@@ -77,31 +73,6 @@ class Database:
         with self._to_close:
             self._link.close()
 
-    @contextmanager
-    def _bare_session(self, description: str) -> Iterator[Session]:
-        with open_session(self._link, self._on_notice, Progress(description, self._progress)) as session:
-            yield session
-
-    @contextmanager
-    def _session(
-        self, description: str, *, to_delete: bool = False, need: Need = "reading"
-    ) -> Iterator[Session]:
-        with self._bare_session(description) as session:
-            session.find_schema(self._named_schema, to_delete=to_delete)
-            with matching_version(session, need):
-                yield session
-
-    def _select(self, query: str, *parameters: object) -> Rows:
-        with self._session("Reading") as session:
-            rows = session.rows(query, *parameters)
-            return Rows(session.column_names, rows)
-
-    @property
-    def schema(self) -> str:
-        """The schema of the installation in use."""
-        with self._session("Connecting") as session:
-            return session.schema
-
     @property
     def dsn(self) -> str | None:
         """The connection string, if madpca opened the connection. It may hold a password."""
@@ -113,7 +84,7 @@ class Database:
             methods = installing.install(
                 session, self._named_schema, extensions=extensions, plpython=plpython
             )
-            return Installation(session.schema, script.VERSION, methods)
+            return Installation(session.schema, packaged_sql.VERSION, methods)
 
     def uninstall(self, *, force: bool = False) -> None:
         """Remove madpca from its schema. Refuses while models exist, unless `force` is set."""
@@ -196,7 +167,7 @@ class Database:
     def model(self, name: str) -> Model:
         """A stored model."""
         with self._session(f"Reading {name}") as session:
-            return Model(self, Fits.read(session, name))
+            return Model(self, ModelNumbers.read(session, name))
 
     def models(self) -> Rows:
         """The stored models, a row per model and group."""
@@ -224,7 +195,7 @@ class Database:
             name = session.value(
                 "SELECT @.import_model($1::pg_catalog.text::pg_catalog.jsonb, $2, $3)", text, model, replace
             )
-            return Model(self, Fits.read(session, name))
+            return Model(self, ModelNumbers.read(session, name))
 
     def import_madlib(
         self, model: str, pc_table: str, *, features: Names = None, replace: bool = False
@@ -239,7 +210,7 @@ class Database:
                 names,
                 replace,
             )
-            return Model(self, Fits.read(session, model))
+            return Model(self, ModelNumbers.read(session, model))
 
 
 def connect(

@@ -16,7 +16,7 @@ from madpca.errors import Error, InputError, NotFoundError
 from madpca.memory.group_keys import Key, Undecided, rows_by_key
 from madpca.memory.inputs import Input, Wanted, read
 from madpca.memory.key_values import key_json
-from madpca.memory.numbers import Fit, Fits
+from madpca.memory.model_numbers import GroupNumbers, ModelNumbers
 from madpca.memory.projection import Projection
 from madpca.results import Rows
 from madpca.text import cell, counted
@@ -25,64 +25,64 @@ _MOST_IN_REPR = 10
 _VALUES_IN_A_BLOCK = 2**18
 
 
-class Fitted:
+class InMemoryModel:
     """The numbers of a model as they were when it was read."""
 
-    def __init__(self, fits: Fits) -> None:
-        self._fits = fits
+    def __init__(self, numbers: ModelNumbers) -> None:
+        self._numbers = numbers
 
     @property
     def name(self) -> str | None:
-        return self._fits.name
+        return self._numbers.name
 
     @property
     def source(self) -> str:
-        return self._fits.source
+        return self._numbers.source
 
     @property
     def options(self) -> dict[str, Any]:
         """The options that it was fitted with."""
-        return dict(self._fits.options)
+        return dict(self._numbers.options)
 
     @property
     def method(self) -> str:
-        return self._fits.method
+        return self._numbers.method
 
     @property
     def solver(self) -> str:
-        return self._fits.solver
+        return self._numbers.solver
 
     @property
     def created_at(self) -> datetime:
-        return self._fits.created_at
+        return self._numbers.created_at
 
     @property
     def group_keys(self) -> list[dict[str, Any]]:
         """The key of each group; `[{}]` without groups."""
-        return [fit.key for fit in self._fits.groups]
+        return [group.key for group in self._numbers.groups]
 
     @property
-    def _fit(self) -> Fit:
-        if len(self._fits.groups) > 1:
+    def _group(self) -> GroupNumbers:
+        if len(self._numbers.groups) > 1:
             raise InputError(
-                f"the model has {len(self._fits.groups)} groups, each with its own numbers",
-                f"Choose one, as in model.group({self._fits.groups[0].key!r}).",
+                f"the model has {len(self._numbers.groups)} groups, each with its own numbers",
+                f"Choose one, as in model.group({self._numbers.groups[0].key!r}).",
             )
-        return self._fits.groups[0]
+        return self._numbers.groups[0]
 
     @property
     def components_(self) -> Floats:
         """The unit eigenvectors, one a row."""
-        return self._fit.components
+        return self._group.components
 
     @property
     def eigenvalues_(self) -> Floats:
         """The whole spectrum, also beyond the kept components."""
-        return self._fit.vectors["eigenvalues"]
+        return self._group.vectors["eigenvalues"]
 
     @property
     def total_variance_(self) -> float:
-        return self._fit.total_variance
+        return self._group.total_variance
 
     @property
     def explained_variance_(self) -> Floats:
@@ -94,29 +94,29 @@ class Fitted:
 
     @property
     def singular_values_(self) -> Floats:
-        return np.sqrt(self.explained_variance_ * (self._fit.n - int(self._fits.options["ddof"])))
+        return np.sqrt(self.explained_variance_ * (self._group.n - int(self._numbers.options["ddof"])))
 
     @property
     def mean_(self) -> Floats:
-        return self._fit.vectors["mean"]
+        return self._group.vectors["mean"]
 
     @property
     def center_(self) -> Floats:
         """What is subtracted: the mean, or zeros without `center`."""
-        return self.mean_ if self._fits.options["center"] else np.zeros_like(self.mean_)
+        return self.mean_ if self._numbers.options["center"] else np.zeros_like(self.mean_)
 
     @property
     def scale_(self) -> Floats:
         """What is divided by: the standard deviation, or ones without `scale`."""
-        return self._fit.vectors["scale"]
+        return self._group.vectors["scale"]
 
     @property
     def std_dev_(self) -> Floats:
-        return self._fit.vectors["std_dev"]
+        return self._group.vectors["std_dev"]
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
-        return np.array(self._fits.feature_names[: self.n_features_in_], dtype=object)
+        return np.array(self._numbers.feature_names[: self.n_features_in_], dtype=object)
 
     @property
     def n_features_in_(self) -> int:
@@ -129,11 +129,11 @@ class Fitted:
     @property
     def n_samples_(self) -> float:
         """The rows used, or the sum of their weights."""
-        return int(self._fit.n) if self._fit.n.is_integer() else self._fit.n
+        return int(self._group.n) if self._group.n.is_integer() else self._group.n
 
     @property
     def rows_dropped_(self) -> int:
-        return self._fit.rows_dropped
+        return self._group.rows_dropped
 
     def transform(self, x: object) -> Floats:
         """The scores of one row or many in memory, NaN for a gap. Whatever has names is matched by name.
@@ -141,28 +141,28 @@ class Fitted:
         With groups, each row is scored by the group that its own columns name, unless a group was chosen.
         """
 
-        def scores(fit: Fit, values: Floats) -> Floats:
-            names, width = self._fits.feature_names, fit.components.shape[1]
+        def scores(group: GroupNumbers, values: Floats) -> Floats:
+            names, width = self._numbers.feature_names, group.components.shape[1]
             if values.shape[1] != width:
                 raise InputError(f"the model needs {width} values a row, not {values.shape[1]}")
             if np.isinf(values).any():
                 raise InputError(f'column "{names[np.isinf(values).any(axis=0).argmax()]}" holds infinity')
-            return self._projection(fit).scores(values)
+            return self._projection(group).scores(values)
 
-        return self._by_group(self._read_rows(x), scores, self._fits.largest_shape[0])
+        return self._by_group(self._read_rows(x), scores, self._numbers.largest_shape[0])
 
     def inverse_transform(self, scores: object) -> Floats:
         """Scores of the first components, by position or as `pc1`, `pc2`, ..., in the original units."""
-        most, width = self._fits.largest_shape
+        most, width = self._numbers.largest_shape
 
-        def reconstruct(fit: Fit, values: Floats) -> Floats:
-            k = len(fit.components)
+        def reconstruct(group: GroupNumbers, values: Floats) -> Floats:
+            k = len(group.components)
             # Beside a group with more components, the scores of this one end in gaps.
             if values.shape[1] > most or not np.isnan(values[:, k:]).all():
                 raise InputError(f"the model has {counted(k, 'component')}, not {values.shape[1]}")
             if np.isinf(values).any():
                 raise InputError("the scores hold infinity")
-            return self._projection(fit).reconstruct(values[:, :k])
+            return self._projection(group).reconstruct(values[:, :k])
 
         names = [f"pc{i + 1}" for i in range(most)]
         wanted = Wanted(names, "scores", self._key_columns, allows_fewer=True)
@@ -170,43 +170,43 @@ class Fitted:
 
     @property
     def _key_columns(self) -> list[str]:
-        return [] if self._fits.is_chosen else self._fits.options["group_by"]
+        return [] if self._numbers.is_chosen else self._numbers.options["group_by"]
 
     def _read_rows(self, x: object) -> Input:
-        fits = self._fits
-        array = fits.columns[0] if fits.is_array else None
-        return read(x, Wanted(fits.feature_names, array, self._key_columns))
+        numbers = self._numbers
+        array = numbers.columns[0] if numbers.is_array else None
+        return read(x, Wanted(numbers.feature_names, array, self._key_columns))
 
-    def _by_group(self, rows: Input, compute: Callable[[Fit, Floats], Floats], width: int) -> Floats:
+    def _by_group(self, rows: Input, compute: Callable[[GroupNumbers, Floats], Floats], width: int) -> Floats:
         """Each row's result from its own group, filled up with NaN to `width`."""
         count, size = rows.values.shape
         result = np.full((count, width), np.nan)
         step = max(_VALUES_IN_A_BLOCK // max(size, 1), 1)
-        for fit, own in self._rows_of_groups(rows) if rows.keys else [(self._fit, range(count))]:
+        for group, own in self._rows_of_groups(rows) if rows.keys else [(self._group, range(count))]:
             # Even no rows are checked for their width. A slice spares a copy.
             for start in range(0, max(len(own), 1), step):
                 block = own[start : start + step] if rows.keys else slice(start, start + step)
-                computed = compute(fit, rows.take(block))
+                computed = compute(group, rows.take(block))
                 result[block, : computed.shape[1]] = computed
         return result[0] if rows.is_one_row else result
 
-    def _rows_of_groups(self, rows: Input) -> list[tuple[Fit, Sequence[int]]]:
+    def _rows_of_groups(self, rows: Input) -> list[tuple[GroupNumbers, Sequence[int]]]:
         parts = rows_by_key(rows.keys)
         found = list(zip(self._find_groups([key for key, _ in parts]), parts, strict=True))
-        if unknown := [part for fit, part in found if fit is None]:
+        if unknown := [part for group, part in found if group is None]:
             count = counted(sum(len(own) for _, own in unknown), "row")
             message = f"{count} got NaN, for an unknown group such as {key_json(unknown[0][0])}"
             warnings.warn(message, stacklevel=4)
-        return [(fit, own) for fit, (_, own) in found if fit is not None]
+        return [(group, own) for group, (_, own) in found if group is not None]
 
-    def _find_groups(self, keys: Sequence[Key]) -> list[Fit | None]:
-        index = self._fits.index
+    def _find_groups(self, keys: Sequence[Key]) -> list[GroupNumbers | None]:
+        index = self._numbers.index
         found = [index.find(key) for key in keys]
         if undecided := {i: why for i, why in enumerate(found) if isinstance(why, Undecided)}:
             stored = self._stored_keys([keys[i] for i in undecided], next(iter(undecided.values())))
             for i, key in zip(undecided, stored, strict=True):
                 found[i] = None if key is None else index.find(key)
-        return [self._fits.groups[at] if isinstance(at, int) else None for at in found]
+        return [self._numbers.groups[at] if isinstance(at, int) else None for at in found]
 
     def _stored_keys(self, keys: Sequence[Key], why: Undecided) -> list[Key | None]:
         """For keys that only a server can compare, the stored key that each one matches."""
@@ -216,36 +216,36 @@ class Fitted:
             "Write the key as group_keys shows it, or use a stored model that has its connection.",
         )
 
-    def _projection(self, fit: Fit) -> Projection:
-        options = self._fits.options
+    def _projection(self, group: GroupNumbers) -> Projection:
+        options = self._numbers.options
         return Projection(
-            **{name: fit.vectors[name] for name in ("mean", "mean_residual", "scale", "eigenvalues")},
-            components=fit.components,
+            **{name: group.vectors[name] for name in ("mean", "mean_residual", "scale", "eigenvalues")},
+            components=group.components,
             center=options["center"],
             whiten=options["whiten"],
             fills_gaps=options.get("missing") == "mean",
         )
 
     def to_sklearn(self) -> Any:
-        """A fitted scikit-learn pipeline that gives the same scores. A clone fits with the same options."""
+        """A fitted scikit-learn pipeline that gives the same scores. A clone numbers with the same options."""
         try:
             from madpca.interop.sklearn_export import to_pipeline
         except ImportError as error:
             hint = "Run: pip install 'scikit-learn>=1.6'"
             raise Error("to_sklearn needs scikit-learn 1.6 or later", hint) from error
-        return to_pipeline(self, deepcopy(self._projection(self._fit)), named=not self._fits.is_array)
+        return to_pipeline(self, deepcopy(self._projection(self._group)), named=not self._numbers.is_array)
 
     def __repr__(self) -> str:
-        fits = self._fits
-        title = "Unstored model" if fits.name is None else f"Model {fits.name!r}"
-        flags = [word for key, word in (("scale", "scaled"), ("whiten", "whitened")) if fits.options[key]]
-        flags += [] if fits.options["center"] else ["not centred"]
-        rows = f"{cell(sum(fit.n for fit in fits.groups))} rows of {cell(fits.source)}"
-        if len(fits.groups) > 1:
-            by = cell(", ".join(fits.options["group_by"]))
-            return f"<{title}: {', '.join([f'{len(fits.groups)} groups by {by}', rows, *flags])}>"
+        numbers = self._numbers
+        title = "Unstored model" if numbers.name is None else f"Model {numbers.name!r}"
+        flags = [word for key, word in (("scale", "scaled"), ("whiten", "whitened")) if numbers.options[key]]
+        flags += [] if numbers.options["center"] else ["not centred"]
+        rows = f"{cell(sum(group.n for group in numbers.groups))} rows of {cell(numbers.source)}"
+        if len(numbers.groups) > 1:
+            by = cell(", ".join(numbers.options["group_by"]))
+            return f"<{title}: {', '.join([f'{len(numbers.groups)} groups by {by}', rows, *flags])}>"
         shape = f"{counted(self.n_components_, 'component')} of {counted(self.n_features_in_, 'feature')}"
-        flags += [f"group {cell(self._fit.key)}"] if self._fit.key else []
+        flags += [f"group {cell(self._group.key)}"] if self._group.key else []
         ratios = self.explained_variance_ratio_
         lines = zip(
             range(1, _MOST_IN_REPR + 1), self.explained_variance_, ratios, ratios.cumsum(), strict=False

@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from madpca.db.entry_points import READ_MODEL
 from madpca.db.session import Floats, Opaque, Session
 from madpca.kernels.spectrum import read_array
 from madpca.memory.group_keys import GroupIndex
@@ -26,7 +27,7 @@ FITS_QUERY = """
 
 
 @dataclass(frozen=True)
-class Fit:
+class GroupNumbers:
     """One group. Its arrays are decoded on first use, since a model can have thousands of groups."""
 
     key_json: str
@@ -51,7 +52,7 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class Fits:
+class ModelNumbers:
     """A row of `_models` and its groups."""
 
     name: str | None
@@ -63,7 +64,7 @@ class Fits:
     solver: str
     created_at: datetime
     key_types: dict[str, Any] | None
-    groups: list[Fit]
+    groups: list[GroupNumbers]
     # An unstored model and its fits as the server made them, for the server to write as a document.
     unstored: list[Opaque] = field(repr=False)
     is_chosen: bool = False  # whether the caller picked its one group, which then serves every row
@@ -92,14 +93,14 @@ class Fits:
         return max(counts), max(widths)
 
     @classmethod
-    def from_rows(cls, rows: list[tuple[Any, ...]]) -> Fits:
+    def from_rows(cls, rows: list[tuple[Any, ...]]) -> ModelNumbers:
         stored, sent, _, fit_type, created_at = rows[0][:5]
         names = ("source", "columns", "is_array", "options", "method", "solver")
         same = {name: stored[name] for name in names} | {"key_types": stored.get("key_types")}
-        groups = [Fit(*row[5:]) for row in rows if row[-1] is not None]
+        groups = [GroupNumbers(*row[5:]) for row in rows if row[-1] is not None]
         unstored = [Opaque(sent), Opaque.array(fit_type, [row[2] for row in rows])] if sent else []
         return cls(name=stored["model"], created_at=created_at, groups=groups, unstored=unstored, **same)
 
     @classmethod
-    def read(cls, session: Session, name: str) -> Fits:
-        return cls.from_rows(session.rows(FITS_QUERY.format("@._read_model($1)"), name))
+    def read(cls, session: Session, name: str) -> ModelNumbers:
+        return cls.from_rows(session.rows(FITS_QUERY.format(READ_MODEL), name))

@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from madpca import in_place
+from madpca.db.entry_points import DOCUMENT, SAME_MODEL, STORED_KEY
 from madpca.db.relations import as_relation, is_select, relation_name
 from madpca.db.session import to_json
 from madpca.errors import Error, InputError, NotFoundError
 from madpca.fitting import training
 from madpca.memory.group_keys import Key, Undecided, exact_key
-from madpca.memory.in_memory import Fitted
 from madpca.memory.key_values import key_json
-from madpca.memory.numbers import Fit, Fits
+from madpca.memory.model import InMemoryModel
+from madpca.memory.model_numbers import GroupNumbers, ModelNumbers
 from madpca.options import ComponentOptions, Layout, Names, ScanOptions, ScoreOptions, check_names
 from madpca.report.figures import Figures
 from madpca.results import Rows
@@ -28,36 +29,38 @@ if TYPE_CHECKING:
     import sqlalchemy
     from typing_extensions import Unpack
 
-    from madpca.database import Database
+    from madpca.db.connector import Connector
     from madpca.db.relations import Output, Source
     from madpca.interop.scores import Scores
     from madpca.report.preview import PreviewOptions
 
 # So that SQL reads a list of names as it reads every other option.
 _KEEP = "(SELECT keep FROM pg_catalog.jsonb_to_record($4) AS o(keep pg_catalog.text[]))"
-# Checked in the statement that uses the model, so that no replacement can come between the two.
-_SAME_MODEL = "@._model_taking($1, $2::pg_catalog.text::pg_catalog.jsonb)"
 
 
-class Model(Fitted):
+class Model(InMemoryModel):
     """A fitted PCA. Get one from `Database.fit` or `Database.model`.
 
     Pickling it, or a deep copy, keeps its numbers and leaves its database behind.
     """
 
-    def __init__(self, database: Database | None, fits: Fits) -> None:
-        super().__init__(fits)
+    def __init__(self, database: Connector | None, numbers: ModelNumbers) -> None:
+        super().__init__(numbers)
         self._database = database
 
-    def __reduce__(self) -> tuple[type[Model], tuple[None, Fits]]:
-        return Model, (None, dataclasses.replace(self._fits, unstored=[]))
+    def __reduce__(self) -> tuple[type[Model], tuple[None, ModelNumbers]]:
+        return Model, (None, dataclasses.replace(self._numbers, unstored=[]))
 
     def __copy__(self) -> Model:
-        return Model(self._database, self._fits)
+        return Model(self._database, self._numbers)
 
     @property
-    def database(self) -> Database:
-        """The database that the model came from."""
+    def database(self) -> Any:
+        """The `Database` that the model came from."""
+        return self._connector
+
+    @property
+    def _connector(self) -> Connector:
         if self._database is None:
             again = f"Read it again with madpca.connect(...).model({self.name!r})."
             raise Error(
@@ -92,21 +95,21 @@ class Model(Fitted):
 
     def groups(self) -> list[Model]:
         """Each group's numbers, in the order of the keys."""
-        return [self._with_only(fit) for fit in self._fits.groups]
+        return [self._with_only(fit) for fit in self._numbers.groups]
 
-    def _with_only(self, fit: Fit) -> Model:
-        return Model(self._database, dataclasses.replace(self._fits, groups=[fit], is_chosen=True))
+    def _with_only(self, fit: GroupNumbers) -> Model:
+        return Model(self._database, dataclasses.replace(self._numbers, groups=[fit], is_chosen=True))
 
     def _stored_keys(self, keys: Sequence[Key], why: Undecided) -> list[Key | None]:
         if self._database is None or self.name is None:
             return super()._stored_keys(keys, why)
         with self._database._session("Finding groups") as session:
             rows = session.rows(
-                f"SELECT @._stored_key((SELECT {_SAME_MODEL}), k)::pg_catalog.text"
+                f"SELECT {STORED_KEY}::pg_catalog.text"
                 " FROM pg_catalog.jsonb_array_elements("
-                "$3::pg_catalog.text::pg_catalog.jsonb) WITH ORDINALITY AS given(k, i) ORDER BY i",
+                "$3::pg_catalog.text::pg_catalog.jsonb) WITH ORDINALITY AS given(key, i) ORDER BY i",
                 self.name,
-                self._fits.inputs_json,
+                self._numbers.inputs_json,
                 key_json(list(keys)),
             )
         return [text and exact_key(text) for (text,) in rows]
@@ -132,7 +135,7 @@ class Model(Fitted):
                 "a view cannot be made over a select", "Create a view of the select, and apply to that."
             )
         with (
-            self.database._session(f"Applying {self.name}") as session,
+            self._connector._session(f"Applying {self.name}") as session,
             as_relation(session, source) as relation,
         ):
             written: int | None = session.value(
@@ -158,7 +161,7 @@ class Model(Fitted):
         from madpca.interop import scores
 
         check_names(options, ScoreOptions)
-        return scores.batches(self.database, self._stored_name, source, options)
+        return scores.batches(self._connector, self._stored_name, source, options)
 
     def apply_in_place(
         self,
@@ -176,13 +179,13 @@ class Model(Fitted):
         `trigger`, and is otherwise NULL until the next call.
         """
         return in_place.apply_in_place(
-            self.database, self._stored_name, source, column_name, layout, trigger, overwrite, batch_rows
+            self._connector, self._stored_name, source, column_name, layout, trigger, overwrite, batch_rows
         )
 
     def inverse(self, source: Source, output: Output, *, keep: Names = None, replace: bool = False) -> int:
         """Turn the scores in `source` back into the original columns and units. Returns the rows written."""
         with (
-            self.database._session(f"Inverting {self.name}") as session,
+            self._connector._session(f"Inverting {self.name}") as session,
             as_relation(session, source) as relation,
         ):
             written: int = session.value(
@@ -201,11 +204,11 @@ class Model(Fitted):
         """Merge new rows into the model, in the database and in this object, which it returns."""
         check_names(options, ScanOptions)
         with (
-            self.database._session(f"Updating {self.name}", need="fitting") as session,
+            self._connector._session(f"Updating {self.name}", need="fitting") as session,
             as_relation(session, source) as relation,
         ):
-            fits = training.update(session, self._stored_name, relation, options)
-        self._fits = fits
+            numbers = training.update(session, self._stored_name, relation, options)
+        self._numbers = numbers
         return self
 
     def refit(
@@ -213,24 +216,24 @@ class Model(Fitted):
     ) -> Model:
         """Another model from the stored moments, with no scan. Options not given stay as they were."""
         check_names(options, ComponentOptions)
-        with self.database._session(f"Refitting {self.name}", to_delete=replace, need="fitting") as session:
+        with self._connector._session(f"Refitting {self.name}", to_delete=replace, need="fitting") as session:
             return Model(
-                self.database, training.refit(session, self._stored_name, new_model, options, replace)
+                self._connector, training.refit(session, self._stored_name, new_model, options, replace)
             )
 
     def project(self, x: object, group_key: Mapping[str, object] | None = None) -> list[float] | None:
         """One row's scores, computed by the server from the stored model."""
         row = self._row(x, group_key)
-        with self.database._session("Projecting") as session:
+        with self._connector._session("Projecting") as session:
             scores: list[float] | None = session.value(
-                f"SELECT @.project({_SAME_MODEL}, $3::pg_catalog.float8[], $4)", *row
+                f"SELECT @.project({SAME_MODEL}, $3::pg_catalog.float8[], $4)", *row
             )
         return scores
 
     def explain_outlier(self, x: object, group_key: Mapping[str, object] | None = None) -> Rows:
         """Each feature's share of one row's reconstruction error and T², the largest first."""
-        return self.database._select(
-            f"SELECT * FROM @.explain_outlier({_SAME_MODEL}, $3::pg_catalog.float8[], $4)",
+        return self._connector._select(
+            f"SELECT * FROM @.explain_outlier({SAME_MODEL}, $3::pg_catalog.float8[], $4)",
             *self._row(x, group_key),
         )
 
@@ -240,14 +243,14 @@ class Model(Fitted):
             raise InputError(f"expected one row, not {rows.values.shape[0]}", "Use transform for many.")
         own = {name: column[0] for name, column in rows.keys.items()}
         key = (own or None) if group_key is None else group_key
-        return self._stored_name, self._fits.inputs_json, rows.take(slice(None))[0], self._key_to_send(key)
+        return self._stored_name, self._numbers.inputs_json, rows.take(slice(None))[0], self._key_to_send(key)
 
     def _key_to_send(self, key: Key | None) -> str:
         """A key that is not found here goes as it is, since the stored model may have more groups."""
         if key is None:
-            return self._fit.key_json
-        at = self._fits.index.find(key)
-        return self._fits.groups[at].key_json if isinstance(at, int) else key_json(key)
+            return self._group.key_json
+        at = self._numbers.index.find(key)
+        return self._numbers.groups[at].key_json if isinstance(at, int) else key_json(key)
 
     def variance(self) -> Rows:
         """The model's rows of the relation `variance`. `.to_pandas()` and `.to_polars()` give data frames."""
@@ -263,8 +266,8 @@ class Model(Fitted):
 
     def _relation(self, relation: str, order: str) -> Rows:
         """Every column but `model`, and without groups `group_key`."""
-        chosen = self._fit.key_json if self._fits.is_chosen else None
-        with self.database._session("Reading") as session:
+        chosen = self._group.key_json if self._numbers.is_chosen else None
+        with self._connector._session("Reading") as session:
             rows = session.rows(
                 f"SELECT * FROM @.{relation} WHERE model = $1"
                 f" AND ($2::pg_catalog.jsonb IS NULL OR group_key = $2) ORDER BY group_key, {order}",
@@ -283,20 +286,20 @@ class Model(Fitted):
         """The expressions `pc1`, `pc2`, ... over a table with the model's columns, for a `select()`."""
         from madpca.interop.expressions import score_columns
 
-        return score_columns(self.database.schema, self._stored_name, self._fits, table)
+        return score_columns(self._connector.schema, self._stored_name, self._numbers, table)
 
     def to_json(self) -> str:
         """The model as one JSON document, for `Database.import_model`."""
         if self.name is None:
-            with self.database._session("Exporting", need="fitting") as session:
-                query = "SELECT @._document($1::@._models, $2::@._fits[])::pg_catalog.text"
-                return str(session.value(query, *self._fits.unstored))
-        with self.database._session("Exporting") as session:
+            with self._connector._session("Exporting", need="fitting") as session:
+                query = f"SELECT {DOCUMENT}::pg_catalog.text"
+                return str(session.value(query, *self._numbers.unstored))
+        with self._connector._session("Exporting") as session:
             return str(session.value("SELECT @.export_model($1)::pg_catalog.text", self.name))
 
     def export_madlib(self, pc_table: Output) -> None:
         """Write the stored model as MADlib's tables `pc_table` and `<pc_table>_mean`."""
-        with self.database._session("Exporting") as session:
+        with self._connector._session("Exporting") as session:
             session.rows(
                 "SELECT @.export_madlib($1, $2) IS NULL", self._stored_name, relation_name(session, pc_table)
             )

@@ -1,0 +1,36 @@
+"""Every call from Python into madpca's private SQL. No other module names a private function or type.
+
+Each constant is an SQL expression in which `@.` stands for madpca's schema. Its comment lists its parameters.
+"""
+
+# Private functions pin their own search_path, and look the user's names up under this one.
+_CALLER_PATH = "pg_catalog.current_setting('search_path')"
+
+# ---- Fitting
+
+
+# ---- Scoring and filling
+
+
+# ---- Models. A schema of 0.1.0 must be able to answer READ_MODEL.
+
+# (name) gives one row: the stored model, and the array of its fits.
+READ_MODEL = "@._read_model($1)"
+# (name, inputs as JSON) gives the name back, or fails if the stored model now takes other columns.
+SAME_MODEL = "@._model_taking($1, $2::pg_catalog.text::pg_catalog.jsonb)"
+# SAME_MODEL's parameters, and a column `key`, give the stored key that equals it.
+STORED_KEY = f"@._stored_key((SELECT {SAME_MODEL}), key)"
+# (model, fits) gives the JSON document of a model that is not stored.
+DOCUMENT = "@._document($1::@._models, $2::@._fits[])"
+
+# ---- Rows
+
+# (name, column names, column types, replace) gives the qualified name of an empty table.
+TABLE_TO_LOAD = f"@._table_to_load($1, {_CALLER_PATH}, $2::pg_catalog.text[], $3::pg_catalog.text[], $4)"
+# (source, options, rows, seed) gives a row of features for each sampled row.
+SAMPLE_ROWS = f"@._sample_rows($1, {_CALLER_PATH}, $2, $3::integer, $4::bigint)"
+
+# ---- Bare names, since SQLAlchemy writes these calls itself.
+
+SAME_MODEL_FUNCTION = "_model_taking"
+KEY_AS_JSON_FUNCTION = "_stable_json"
