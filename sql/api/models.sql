@@ -68,7 +68,7 @@ BEGIN
     ELSIF version = 1 THEN
         imported := madpca._with_assumed_tolerance(imported, cardinality(fits[1].mean));
     END IF;
-    PERFORM madpca._store(imported, fits, replace);
+    PERFORM madpca._publish(imported, fits, replace);
     RETURN imported.model;
 END $$;
 COMMENT ON FUNCTION madpca.import_model IS

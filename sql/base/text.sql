@@ -17,6 +17,17 @@ BEGIN
         FROM unnest(first, second, third) WITH ORDINALITY AS item(a, b, c, i) ORDER BY i);
 END $$;
 
+-- 1, 2, ... for as many as there are items, to give to _each.
+CREATE OR REPLACE FUNCTION madpca._places(items anyarray) RETURNS text[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
+    SELECT madpca._numbered('#', pg_catalog.cardinality(items));
+$$;
+
+-- With the prefix x, a select list that calls the expressions x1, x2, ...
+CREATE OR REPLACE FUNCTION madpca._aliased(expressions text[], prefix text) RETURNS text[]
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN madpca._each('%s AS %s', expressions, madpca._numbered(prefix || '#', cardinality(expressions)));
+
 -- Leaves out NULLs, so a list can have optional items.
 CREATE OR REPLACE FUNCTION madpca._commas(items text[]) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE

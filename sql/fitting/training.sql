@@ -2,14 +2,6 @@
 -- Python calls the same steps one by one, and solves in the client.
 -- Plans are generic, since a custom plan holds copies of its parameters, and those hold every group.
 
--- The options that define a model, as opposed to how its rows were read.
-CREATE OR REPLACE FUNCTION madpca._model_options(options madpca._options) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
-BEGIN
-    RETURN jsonb_strip_nulls(to_jsonb(options))
-        - '{features, exclude, method, solver, column_bits, memory_mb, solved_in_server, called, progress}'::text[];
-END $$;
-
 -- A plan for the solver "covariance". _plan_solver chooses among all three.
 CREATE OR REPLACE FUNCTION madpca._plan_fit(source text, caller_path text, given jsonb, solved_in_server boolean)
 RETURNS madpca._plan
@@ -152,7 +144,7 @@ BEGIN
         PERFORM madpca._report_dominant(job.model, fits);
     END IF;
     IF (job).model.model IS NOT NULL THEN
-        PERFORM madpca._store(job.model, fits, job.replace);
+        PERFORM madpca._publish(job.model, fits, job.replace);
     END IF;
     IF (job).model.model IS NOT NULL AND products IS NOT NULL THEN
         UPDATE madpca._fits f SET products = _finish.products WHERE f.model = (job).model.model;

@@ -43,7 +43,7 @@ BEGIN
     model.solver := 'madlib';
     model.created_at := now();
     model.updated_at := now();
-    PERFORM madpca._store(model, fits, replace);
+    PERFORM madpca._publish(model, fits, replace);
     RETURN QUERY SELECT * FROM madpca.variance v WHERE v.model = name ORDER BY group_key, component;
 END $$;
 

@@ -12,6 +12,17 @@ BEGIN
     RETURN coalesce(' GROUP BY ' || nullif(madpca._commas(madpca._keys(source, alias)), ''), '');
 END $$;
 
+CREATE OR REPLACE FUNCTION madpca._order_by_sql(source madpca._source, alias text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE
+RETURN coalesce(' ORDER BY ' || nullif(madpca._commas(madpca._keys(source, alias)), ''), '');
+
+-- The select list that makes k1, k2, ... of the source t.
+CREATE OR REPLACE FUNCTION madpca._key_columns(source madpca._source) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN madpca._aliased(ARRAY(SELECT key_sql FROM unnest(source.groups)), 'k');
+END $$;
+
 -- A key must not depend on the session that wrote it.
 CREATE OR REPLACE FUNCTION madpca._stable_json(value anyelement) RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3

@@ -49,3 +49,11 @@ BEGIN
             WHERE proname = options.called::name AND pronamespace = madpca._schema() AND option = ANY (proargnames[:pronargs])
             LIMIT 1);
 END $$;
+
+-- The options that define a model, as opposed to how its rows were read.
+CREATE OR REPLACE FUNCTION madpca._model_options(options madpca._options) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+BEGIN
+    RETURN jsonb_strip_nulls(to_jsonb(options))
+        - '{features, exclude, method, solver, column_bits, memory_mb, solved_in_server, called, progress}'::text[];
+END $$;
