@@ -66,6 +66,16 @@ class ScoreOptions(TypedDict, total=False):
     alpha: float
 
 
+class PreviewOptions(TypedDict, total=False):
+    """What is shown of a source."""
+
+    color: str | None
+    keep: Names
+    n_points: int | None
+    n_outliers: int | None
+    alpha: float | None
+
+
 def check_names(given: Mapping[str, object], kind: type) -> None:
     unknown = sorted(set(given) - set(kind.__annotations__))
     if unknown:

@@ -4,21 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from madpca.api.database import Database
 from madpca.db.entry_points import SAMPLE_ROWS
-from madpca.db.relations import as_relation
+from madpca.db.relations import Source, as_relation
 from madpca.db.session import Floats, to_json
 from madpca.errors import InputError
 from madpca.kernels.spectrum import read_array
 from madpca.options import Names
 from madpca.results import Rows
-
-if TYPE_CHECKING:
-    from madpca.api.database import Database
-    from madpca.db.relations import Source
 
 METRICS = ("l2", "cosine", "inner_product")
 _MOST_INDEXED = 2000  # pgvector's limit for an index on a vector

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from madpca.db.session import Floats
+import numpy as np
+from numpy.typing import NDArray
 from madpca.text import cell
 
 _MOST_SHOWN = 40
@@ -65,10 +66,10 @@ class Moments:
     features: list[str]
     n: float
     rows_dropped: int
-    mean: Floats = field(repr=False)
-    std_dev: Floats = field(repr=False)
-    covariance: Floats = field(repr=False)
-    correlation: Floats = field(repr=False)
+    mean: NDArray[np.float64] = field(repr=False)
+    std_dev: NDArray[np.float64] = field(repr=False)
+    covariance: NDArray[np.float64] = field(repr=False)
+    correlation: NDArray[np.float64] = field(repr=False)
 
     def summary(self) -> Rows:
         """Each feature's mean and standard deviation."""

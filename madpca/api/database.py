@@ -15,7 +15,7 @@ from madpca.api.model import Model
 from madpca.db import installing, packaged_sql
 from madpca.db.connection import Link
 from madpca.db.connector import Connector
-from madpca.db.relations import as_relation, relation_name
+from madpca.db.relations import Output, Source, as_relation, relation_name
 from madpca.db.versions import installed_build
 from madpca.errors import InputError
 from madpca.fitting import training
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from madpca.db.connection import Target
-    from madpca.db.relations import Output, Source
 
 
 def _print_notice(message: str) -> None:

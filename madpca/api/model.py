@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from madpca import in_place
+from madpca.db.connector import Connector
 from madpca.db.entry_points import DOCUMENT, SAME_MODEL, STORED_KEY
-from madpca.db.relations import as_relation, is_select, relation_name
+from madpca.db.relations import Output, Source, as_relation, is_select, relation_name
 from madpca.db.session import to_json
 from madpca.errors import Error, InputError, NotFoundError
 from madpca.fitting import training
@@ -18,7 +19,15 @@ from madpca.memory.group_keys import Key, Undecided, exact_key
 from madpca.memory.key_values import key_json
 from madpca.memory.model import InMemoryModel
 from madpca.memory.model_numbers import GroupNumbers, ModelNumbers
-from madpca.options import ComponentOptions, Layout, Names, ScanOptions, ScoreOptions, check_names
+from madpca.options import (
+    ComponentOptions,
+    Layout,
+    Names,
+    PreviewOptions,
+    ScanOptions,
+    ScoreOptions,
+    check_names,
+)
 from madpca.report.figures import Figures
 from madpca.results import Rows
 from madpca.text import suggestion
@@ -29,10 +38,7 @@ if TYPE_CHECKING:
     import sqlalchemy
     from typing_extensions import Unpack
 
-    from madpca.db.connector import Connector
-    from madpca.db.relations import Output, Source
     from madpca.interop.scores import Scores
-    from madpca.report.preview import PreviewOptions
 
 # So that SQL reads a list of names as it reads every other option.
 _KEEP = "(SELECT keep FROM pg_catalog.jsonb_to_record($4) AS o(keep pg_catalog.text[]))"
@@ -69,12 +75,6 @@ class Model(InMemoryModel):
             )
         return self._database
 
-    @property
-    def _stored_name(self) -> str:
-        if self.name is None:
-            raise InputError("this model is not stored in the database", "Give fit a name.")
-        return self.name
-
     def group(self, key: Mapping[str, object] | None = None, /, **values: object) -> Model:
         """One group's numbers, as in `model.group(species="Adelie")`. Calls that write still use all groups."""
         if not isinstance(key, Mapping | None):
@@ -96,6 +96,11 @@ class Model(InMemoryModel):
     def groups(self) -> list[Model]:
         """Each group's numbers, in the order of the keys."""
         return [self._with_only(fit) for fit in self._numbers.groups]
+
+    def _largest(self, count: int) -> list[Model]:
+        groups = self.groups()
+        largest = set(sorted(groups, key=lambda group: -group.n_samples_)[:count])
+        return [group for group in groups if group in largest]
 
     def _with_only(self, fit: GroupNumbers) -> Model:
         return Model(self._database, dataclasses.replace(self._numbers, groups=[fit], is_chosen=True))
@@ -288,6 +293,15 @@ class Model(InMemoryModel):
 
         return score_columns(self._connector.schema, self._stored_name, self._numbers, table)
 
+    def to_sklearn(self) -> Any:
+        """A fitted scikit-learn pipeline that gives the same scores. A clone numbers with the same options."""
+        try:
+            from madpca.interop.sklearn_export import to_pipeline
+        except ImportError as error:
+            hint = "Run: pip install 'scikit-learn>=1.6'"
+            raise Error("to_sklearn needs scikit-learn 1.6 or later", hint) from error
+        return to_pipeline(self)
+
     def to_json(self) -> str:
         """The model as one JSON document, for `Database.import_model`."""
         if self.name is None:
@@ -319,10 +333,19 @@ class Model(InMemoryModel):
         With `source` it also holds a sample of the scores and the strongest outliers, for which the options
         are color, keep, n_points, n_outliers and alpha. Without, it holds no row of the data.
         """
-        from madpca.report import page
+        from madpca.report import page, preview
 
-        groups = [Figures(group, n_components, n_features, threshold) for group in page.largest_groups(self)]
-        return page.write(Path(path), self, groups, source, options)
+        groups = [
+            Figures(group, n_components, n_features, threshold) for group in self._largest(page.MOST_GROUPS)
+        ]
+        path = Path(path).expanduser()
+        page.check_request(path, source, options)
+        rows = (
+            None if source is None else preview.read_preview(self._connector, self, groups, source, options)
+        )
+        # The file is opened only once the whole page is ready, so a failure leaves an older report as it was.
+        path.write_text(page.render_page(self, groups, rows), encoding="utf-8")
+        return path
 
     def plot_components(self, *, n_components: int = 10, n_features: int = 30) -> altair.LayerChart:
         """The heat map of the loadings. Each chart shows in a notebook, and has `.save("chart.png")`."""
@@ -346,17 +369,21 @@ class Model(InMemoryModel):
         """The features as arrows on the components `x` and `y`, by default the first two."""
         from madpca.report import charts
 
-        return charts.features(self, x, y)
+        return charts.features(*charts.plane(self, x, y))
 
     def plot_scores(
         self, source: Source, x: int = 1, y: int | None = None, **options: Unpack[PreviewOptions]
     ) -> altair.LayerChart:
         """A biplot of a sample of `source`. The options are color, keep, n_points, n_outliers and alpha."""
-        from madpca.report import charts
+        from madpca.report import charts, preview
 
-        return charts.scores(self, source, x, y, options)
+        check_names(options, PreviewOptions)
+        figures, axes = charts.plane(self, x, y)
+        return charts.scores(
+            figures, axes, preview.read_preview(self._connector, self, [figures], source, options)
+        )
 
     def _repr_html_(self) -> str:
-        from madpca.report import notebook
+        from madpca.report.templates import render_for_notebook
 
-        return notebook.display(self)
+        return render_for_notebook(self, self.groups())

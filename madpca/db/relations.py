@@ -14,9 +14,8 @@ from madpca.errors import InputError, NotFoundError
 if TYPE_CHECKING:
     import sqlalchemy
 
-    Output: TypeAlias = str | sqlalchemy.TableClause
-    Source: TypeAlias = Output | sqlalchemy.SelectBase
-
+Output: TypeAlias = "str | sqlalchemy.TableClause"
+Source: TypeAlias = "Output | sqlalchemy.SelectBase"
 _VIEW = "pg_temp.sqlalchemy_select"
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,17 +13,14 @@ from psycopg.pq import TransactionStatus
 from threadpoolctl import ThreadpoolController
 
 from madpca.db.connection import local_settings
-from madpca.db.relations import as_relation
+from madpca.db.connector import Connector
+from madpca.db.relations import Source, as_relation
 from madpca.db.session import Session, to_json
 from madpca.fitting.client_scan import one_blas_thread
 from madpca.interop.fetching import EXACT_NUMBER, describe, fetch
 from madpca.memory.model import InMemoryModel
 from madpca.memory.model_numbers import ModelNumbers
 from madpca.results import Rows
-
-if TYPE_CHECKING:
-    from madpca.db.connector import Connector
-    from madpca.db.relations import Source
 
 # People put the scores beside the frame that they loaded, so nothing may shuffle the rows.
 _SETTINGS = {

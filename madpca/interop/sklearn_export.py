@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -14,10 +15,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from madpca.db.session import Floats
 from madpca.errors import InputError
+from madpca.memory.model import InMemoryModel
 from madpca.memory.projection import Projection
-
-if TYPE_CHECKING:
-    from madpca.memory.model import InMemoryModel
 
 _READING = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
@@ -155,10 +154,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         return float(np.nanmean(self.score_samples(X)))
 
 
-def to_pipeline(model: InMemoryModel, projection: Projection, named: bool) -> Any:
-    """With `named`, the pipeline checks a data frame's column names, as one fitted on a frame would."""
-    options = model.options
+def to_pipeline(model: InMemoryModel) -> Any:
+    """Unless the feature is an array, the pipeline checks a frame's column names, as one fitted on a frame would."""
+    options, projection = model.options, deepcopy(model._projection(model._group))
     pca = PCA(**{name: options[name] for name in PCA().get_params() if name in options})
-    if named:
+    if not model._numbers.is_array:
         pca.feature_names_in_ = model.feature_names_in_
     return make_pipeline(pca._keep(projection, model.n_samples_, model.total_variance_))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from datetime import datetime
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from madpca.db.session import Floats
-from madpca.errors import Error, InputError, NotFoundError
+from madpca.errors import InputError, NotFoundError
 from madpca.memory.group_keys import Key, Undecided, rows_by_key
 from madpca.memory.inputs import Input, Wanted, read
 from madpca.memory.key_values import key_json
@@ -34,6 +33,12 @@ class InMemoryModel:
     @property
     def name(self) -> str | None:
         return self._numbers.name
+
+    @property
+    def _stored_name(self) -> str:
+        if self.name is None:
+            raise InputError("this model is not stored in the database", "Give fit a name.")
+        return self.name
 
     @property
     def source(self) -> str:
@@ -225,15 +230,6 @@ class InMemoryModel:
             whiten=options["whiten"],
             fills_gaps=options.get("missing") == "mean",
         )
-
-    def to_sklearn(self) -> Any:
-        """A fitted scikit-learn pipeline that gives the same scores. A clone numbers with the same options."""
-        try:
-            from madpca.interop.sklearn_export import to_pipeline
-        except ImportError as error:
-            hint = "Run: pip install 'scikit-learn>=1.6'"
-            raise Error("to_sklearn needs scikit-learn 1.6 or later", hint) from error
-        return to_pipeline(self, deepcopy(self._projection(self._group)), named=not self._numbers.is_array)
 
     def __repr__(self) -> str:
         numbers = self._numbers

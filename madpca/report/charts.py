@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import altair
 
 from madpca.errors import InputError
-from madpca.options import check_names
+from madpca.memory.model import InMemoryModel
 from madpca.report import arrows, specs
 from madpca.report.figures import MOST_COMPONENTS, Figures, Row, check_count
-from madpca.report.preview import PreviewOptions, read_preview
-
-if TYPE_CHECKING:
-    from madpca.api.model import Model
-    from madpca.db.relations import Source
+from madpca.report.preview import Preview
 
 
 def _chart(
@@ -28,7 +22,7 @@ def _chart(
     return chart
 
 
-def _plane(model: Model, x: int, y: int | None) -> tuple[Figures, Row]:
+def plane(model: InMemoryModel, x: int, y: int | None) -> tuple[Figures, Row]:
     """Components count from 1. With no `y` it is the first other component, if there is one."""
     k = model.n_components_
     chosen = {"x": x} if y is None and k == 1 else {"x": x, "y": 1 + (x == 1) if y is None else y}
@@ -58,17 +52,13 @@ def cumulative(figures: Figures) -> altair.LayerChart:
     return _chart("Cumulative variance", figures, note, specs.cumulative(False), figures.spectrum(), choice)
 
 
-def features(model: Model, x: int, y: int | None) -> altair.LayerChart:
-    figures, axes = _plane(model, x, y)
+def features(figures: Figures, axes: Row) -> altair.LayerChart:
     spec = (arrows.features if "y" in axes else arrows.features_on_a_line)(False)
     title = "Features in the principal component space"
     return _chart(title, figures, figures.cuts()["arrows"], spec, figures.loadings(), axes)
 
 
-def scores(model: Model, source: Source, x: int, y: int | None, options: PreviewOptions) -> altair.LayerChart:
-    check_names(options, PreviewOptions)
-    figures, axes = _plane(model, x, y)
-    preview = read_preview(model, [figures], source, options)
+def scores(figures: Figures, axes: Row, preview: Preview) -> altair.LayerChart:
     spec = (arrows.biplot if "y" in axes else arrows.scores_on_a_line)(
         False, preview.columns, preview.coloring
     )

@@ -6,15 +6,13 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from madpca.errors import InputError
+from madpca.memory.model import InMemoryModel
 from madpca.text import cell
-
-if TYPE_CHECKING:
-    from madpca.memory.model import InMemoryModel
 
 Row = dict[str, Any]
 MOST_ARROWS = 10

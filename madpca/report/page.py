@@ -4,31 +4,20 @@ from __future__ import annotations
 
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import vl_convert
 
 from madpca.errors import InputError
-from madpca.options import check_names
+from madpca.memory.model import InMemoryModel
+from madpca.options import PreviewOptions, check_names
 from madpca.report import arrows, specs
 from madpca.report.figures import Figures
-from madpca.report.preview import Preview, PreviewOptions, read_preview
+from madpca.report.preview import Preview
 from madpca.report.templates import render
 
-if TYPE_CHECKING:
-    from madpca.api.model import Model
-    from madpca.db.relations import Source
-
-_MOST_GROUPS = 1000
+MOST_GROUPS = 1000
 # The groups share this many rows of each long table.
 _TABLE_ROWS_IN_ALL = 10_000
-
-
-def largest_groups(model: Model) -> list[Model]:
-    """Those that a page has room for, in the order of their keys."""
-    groups = model.groups()
-    largest = set(sorted(groups, key=lambda group: -group.n_samples_)[:_MOST_GROUPS])
-    return [group for group in groups if group in largest]
 
 
 @cache
@@ -45,7 +34,7 @@ def _specs(preview: Preview | None, narrow: bool) -> dict[str, specs.Spec]:
     return made
 
 
-def _page(model: Model, groups: list[Figures], preview: Preview | None) -> str:
+def render_page(model: InMemoryModel, groups: list[Figures], preview: Preview | None) -> str:
     data = {
         "specs": {"wide": _specs(preview, narrow=False), "narrow": _specs(preview, narrow=True)},
         "groups": [
@@ -64,10 +53,8 @@ def _page(model: Model, groups: list[Figures], preview: Preview | None) -> str:
     )
 
 
-def write(
-    path: Path, model: Model, groups: list[Figures], source: Source | None, options: PreviewOptions
-) -> Path:
-    """The file is opened only once the whole page is ready, so a failure leaves an older report as it was."""
+def check_request(path: Path, source: object, options: PreviewOptions) -> None:
+    """Refuses a bad request before a scan that may be long."""
     check_names(options, PreviewOptions)
     given = [name for name, value in options.items() if value is not None]
     if given and source is None:
@@ -77,9 +64,5 @@ def write(
             f"a report is HTML, not {path.suffix}",
             "For a picture, save a chart: model.plot_variances().save(...).",
         )
-    path = path.expanduser()
-    if not path.parent.is_dir():  # before a scan that may be long
+    if not path.parent.is_dir():
         raise InputError(f'the folder "{path.parent}" does not exist')
-    preview = None if source is None else read_preview(model, groups, source, options)
-    path.write_text(_page(model, groups, preview), encoding="utf-8")
-    return path

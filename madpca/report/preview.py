@@ -6,33 +6,21 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any
 
-from madpca.db.relations import as_relation
+from madpca.db.connector import Connector
+from madpca.db.relations import Source, as_relation
 from madpca.db.session import Session, to_json
 from madpca.errors import Error, InputError
+from madpca.memory.model import InMemoryModel
 from madpca.memory.model_numbers import GroupNumbers, ModelNumbers
-from madpca.options import Names
+from madpca.options import PreviewOptions
 from madpca.report.figures import Figures, Row, check_count, counted, short
 from madpca.report.specs import PALETTE, Coloring
 from madpca.text import cell
 
-if TYPE_CHECKING:
-    from madpca.api.model import Model
-    from madpca.db.relations import Source
-
 _POINTS_A_GROUP, _POINTS_IN_ALL = 2000, 20_000
 _MILLISECONDS_A_WEEK = 7 * 86_400_000
-
-
-class PreviewOptions(TypedDict, total=False):
-    """What is shown of a source."""
-
-    color: str | None
-    keep: Names
-    n_points: int | None
-    n_outliers: int | None
-    alpha: float | None
 
 
 @dataclass(frozen=True)
@@ -65,7 +53,9 @@ class Preview:
     groups: list[Scored]
 
 
-def read_preview(model: Model, groups: list[Figures], source: Source, given: PreviewOptions) -> Preview:
+def read_preview(
+    database: Connector, model: InMemoryModel, groups: list[Figures], source: Source, given: PreviewOptions
+) -> Preview:
     options: dict[str, Any] = {
         **{"n_points": min(_POINTS_A_GROUP, _POINTS_IN_ALL // len(groups)), "n_outliers": 10, "alpha": 0.01},
         **{name: value for name, value in given.items() if value is not None},
@@ -73,7 +63,7 @@ def read_preview(model: Model, groups: list[Figures], source: Source, given: Pre
     check_count("n_points", options["n_points"])
     check_count("n_outliers", options["n_outliers"], least=0)
     fits = [figures.model._group for figures in groups]
-    with model.database._session("Scoring the rows") as session, as_relation(session, source) as relation:
+    with database._session("Scoring the rows") as session, as_relation(session, source) as relation:
         _check_unchanged(session, model, fits)
         found = session.value(
             "SELECT @._preview($1, $2, @._caller_path(), $3::text[]::jsonb[], $4)",
@@ -95,7 +85,7 @@ def read_preview(model: Model, groups: list[Figures], source: Source, given: Pre
     )
 
 
-def _check_unchanged(session: Session, model: Model, fits: list[GroupNumbers]) -> None:
+def _check_unchanged(session: Session, model: InMemoryModel, fits: list[GroupNumbers]) -> None:
     """Otherwise the points would be of one model and the arrows of another."""
     held, stored = model._numbers, ModelNumbers.read(session, model._stored_name)
     if not (

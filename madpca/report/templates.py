@@ -1,10 +1,14 @@
 """The HTML templates of this folder. They escape every value."""
 
+from collections.abc import Sequence
+
 import jinja2
 
+from madpca.memory.model import InMemoryModel
 from madpca.report import figures
 from madpca.text import cell
 
+_MOST_NOTEBOOK_GROUPS = 20
 _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.PackageLoader("madpca.report", "html"),
     autoescape=True,
@@ -27,3 +31,11 @@ _ENVIRONMENT.filters.update(
 
 def render(name: str, **values: object) -> str:
     return _ENVIRONMENT.get_template(name).render(values)
+
+
+def render_for_notebook(model: InMemoryModel, groups: Sequence[InMemoryModel]) -> str:
+    """Plain HTML, which needs no script and so also shows in a saved notebook."""
+    shown = [
+        figures.Figures(group, n_components=8, n_features=12) for group in groups[:_MOST_NOTEBOOK_GROUPS]
+    ]
+    return render("notebook.html", model=model, groups=shown)

@@ -5,15 +5,12 @@ from __future__ import annotations
 import json
 import math
 import shlex
-from typing import TYPE_CHECKING
 
+from madpca.db.session import Floats
+from madpca.memory.model import InMemoryModel
 from madpca.report.figures import Figures, amount, counted, options_in_words, percent, size_in_words
 from madpca.terminal import console, print_rows
 from madpca.text import cell
-
-if TYPE_CHECKING:
-    from madpca.db.session import Floats
-    from madpca.memory.model import InMemoryModel
 
 _BAR_WIDTH = 30
 _MOST_BARS, _MOST_GROUPS = 12, 40
