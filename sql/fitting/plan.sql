@@ -11,7 +11,7 @@ DECLARE
     plan madpca._plan;
 BEGIN
     plan.rows := madpca._estimate_rows(source, '');
-    plan.widths := coalesce(madpca._sparse_widths(source), madpca._widths(source));
+    plan.widths := coalesce(madpca._foreign_widths(source), madpca._widths(source));
     source.width := plan.widths[1];
     source := madpca._with_pages(source);
     plan.source := source;

@@ -28,7 +28,7 @@ BEGIN
     END IF;
     -- Without cube, blocks has only single precision.
     IF plan.method = 'blocks' AND madpca._block_product(plan) IS NULL
-        AND NOT madpca._allows_single(plan.options) AND (plan).source.features[1].kind = 'vector'
+        AND NOT madpca._allows_single(plan.options) AND (plan).source.features[1].layout = 'vector'
     THEN
         plan.method := 'aggregates';
     END IF;

@@ -19,7 +19,7 @@ RETURN 1e-9 * (CASE method WHEN 'aggregates' THEN 3e4 WHEN 'blocks' THEN 1e6 ELS
 CREATE OR REPLACE FUNCTION madpca._block_product(plan madpca._plan) RETURNS text
 LANGUAGE sql STABLE
 RETURN CASE
-    WHEN (plan).source.features[1].kind = 'vector' AND (plan).source.weight.name IS NULL
+    WHEN (plan).source.features[1].layout = 'vector' AND (plan).source.weight.name IS NULL
         AND madpca._allows_single(plan.options) AND madpca._has_vector_blocks() THEN 'inner_product'
     WHEN madpca._extension_schema('cube') IS NOT NULL THEN 'cube' END;
 
@@ -32,7 +32,7 @@ RETURN (plan).rows * madpca._row_seconds(
         (plan).source.width, (plan).source.tid_sql IS NOT NULL)
     -- PostgreSQL turns numeric into float8 by way of text.
     + (plan).rows * 7e-8 * (plan).source.width / cardinality((plan).source.features)
-        * (SELECT count(*) FROM unnest((plan).source.features) WHERE type ~ '^(numeric|money)')
+        * (SELECT count(*) FROM unnest((plan).source.features) WHERE item_type IN ('numeric', 'money'))
     + (plan).group_count * madpca._group_seconds(method, (plan).source.width);
 
 -- The processes worth using. A new one takes a few milliseconds to start, or 70 with NumPy.

@@ -145,7 +145,7 @@ DECLARE
     fill CONSTANT record := madpca._chunk_fill_sql(source, plan.fill);
     -- Read as one plain value, a vector need not become an array and back.
     plain madpca._source := source;
-    feature madpca._column := source.features[1];
+    feature madpca._feature := source.features[1];
     kernel madpca._kernel;
 BEGIN
     feature.value_sql := madpca._fetched_vector_sql(source);

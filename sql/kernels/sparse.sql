@@ -120,10 +120,10 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._as_matrix(cells madpca._source) RETURNS madpca._source
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    x madpca._column := cells.features[3];
+    x madpca._feature := cells.features[3];
 BEGIN
     x.type := 'double precision[]';
-    x.kind := 'array';
+    x.layout := 'array';
     x.value_sql := 't.x';
     cells.features := ARRAY[x];
     cells.is_array := true;

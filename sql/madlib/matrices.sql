@@ -12,9 +12,9 @@ DECLARE
             WITH ORDINALITY AS n(name, i) GROUP BY name ORDER BY min(i));
 BEGIN
     SELECT array_agg(name) FILTER (WHERE is_number), array_agg(name) FILTER (WHERE NOT is_number) INTO numbers, ignored
-    FROM (SELECT name, kind = 'number' AND type <> 'money' AS is_number
-          FROM unnest(CASE asked WHEN '{}' THEN columns
-              ELSE madpca._pick(columns, asked, 'target_cols', relation_name) END)
+    FROM (SELECT name, (is_default AND layout = 'columns' AND type <> 'money') IS TRUE AS is_number
+          FROM unnest(madpca._as_features(CASE asked WHEN '{}' THEN columns
+              ELSE madpca._pick(columns, asked, 'target_cols', relation_name) END))
           WHERE asked <> '{}' OR name <> ALL (groups)) AS c;
     IF numbers IS NULL THEN
         RAISE datatype_mismatch USING HINT = 'Cast numbers stored as text in a view: column::float8.',

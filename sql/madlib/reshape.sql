@@ -15,12 +15,12 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._madlib_matrix_input(relation oid, args jsonb, key text, is_array boolean)
-RETURNS madpca._column
+RETURNS madpca._feature
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    c CONSTANT madpca._column := madpca._madlib_column(relation, args ->> key, key || ' in in_args');
+    c CONSTANT madpca._feature := madpca._as_feature(madpca._madlib_column(relation, args ->> key, key || ' in in_args'));
 BEGIN
-    IF NOT (CASE WHEN is_array THEN c.kind IN ('array', 'vector') ELSE c.kind = 'number' END) THEN
+    IF (c.is_default AND is_array = (c.layout <> 'columns')) IS NOT TRUE THEN
         RAISE datatype_mismatch USING MESSAGE = format('column "%s" (%s in in_args) must hold %s, but is of type %s',
             c.name, key, CASE WHEN is_array THEN 'arrays of numbers' ELSE 'numbers' END, c.type);
     END IF;
@@ -39,9 +39,9 @@ DECLARE
     relation CONSTANT oid := madpca._find_relation(matrix_in, caller_path, 'matrix_in');
     given CONSTANT jsonb := madpca._madlib_matrix_args(in_args, 'in_args');
     wanted CONSTANT jsonb := madpca._madlib_matrix_args(out_args, 'out_args', given);
-    r CONSTANT madpca._column := madpca._madlib_matrix_input(relation, given, 'row', false);
-    c CONSTANT madpca._column := madpca._madlib_matrix_input(relation, given, 'col', false);
-    v CONSTANT madpca._column := madpca._madlib_matrix_input(relation, given, 'val', false);
+    r CONSTANT madpca._feature := madpca._madlib_matrix_input(relation, given, 'row', false);
+    c CONSTANT madpca._feature := madpca._madlib_matrix_input(relation, given, 'col', false);
+    v CONSTANT madpca._feature := madpca._madlib_matrix_input(relation, given, 'val', false);
     names CONSTANT text[] := ARRAY[
         madpca._madlib_matrix_output(wanted, 'row'), madpca._madlib_matrix_output(wanted, 'val')];
     outputs CONSTANT madpca._madlib_outputs := madpca._madlib_claim(caller_path, matrix_out, NULL, NULL);
@@ -70,7 +70,7 @@ END $$;
 
 -- The size of a dense matrix. Its rows must be numbered from 1, and be full and of one length.
 CREATE OR REPLACE FUNCTION madpca._madlib_dense_size(
-    name text, caller_path text, r madpca._column, v madpca._column, OUT height bigint, OUT width integer)
+    name text, caller_path text, r madpca._feature, v madpca._feature, OUT height bigint, OUT width integer)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     fault text;
@@ -105,8 +105,8 @@ DECLARE
     relation CONSTANT oid := madpca._find_relation(matrix_in, caller_path, 'matrix_in');
     given CONSTANT jsonb := madpca._madlib_matrix_args(in_args, 'in_args');
     wanted CONSTANT jsonb := madpca._madlib_matrix_args(out_args, 'out_args', given);
-    r CONSTANT madpca._column := madpca._madlib_matrix_input(relation, given, 'row', false);
-    v CONSTANT madpca._column := madpca._madlib_matrix_input(relation, given, 'val', true);
+    r CONSTANT madpca._feature := madpca._madlib_matrix_input(relation, given, 'row', false);
+    v CONSTANT madpca._feature := madpca._madlib_matrix_input(relation, given, 'val', true);
     names CONSTANT text[] := ARRAY(
         SELECT madpca._madlib_matrix_output(wanted, key) FROM unnest('{row, col, val}'::text[]) AS key);
     outputs CONSTANT madpca._madlib_outputs := madpca._madlib_claim(caller_path, matrix_out, NULL, NULL);
@@ -122,7 +122,7 @@ BEGIN
         SELECT %7$L, %8$L, '0' WHERE NOT EXISTS (SELECT FROM cell WHERE r = %7$L)
             OR NOT EXISTS (SELECT FROM cell WHERE c = %8$L)$sql$,
         r.name, madpca._qualified(relation),
-        CASE v.kind WHEN 'array' THEN format('t.%I', v.name) ELSE v.value_sql END,
+        CASE v.layout WHEN 'array' THEN format('t.%I', v.name) ELSE v.value_sql END,
         names[1], names[2], names[3], size.height, size.width), caller_path, NULL, names[3]);
     PERFORM madpca._madlib_limit_grants(outputs, relation);
     RETURN matrix_out;

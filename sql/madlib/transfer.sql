@@ -98,7 +98,7 @@ BEGIN
     source.caller_path := caller_path;
     source.is_array := model.is_array;
     source.features := ARRAY(
-        SELECT jsonb_populate_record(NULL::madpca._column, jsonb_build_object('name', c))
+        SELECT jsonb_populate_record(NULL::madpca._feature, jsonb_build_object('name', c))
         FROM unnest(model.columns) AS c);
     source.groups := ARRAY(
         SELECT madpca._madlib_key_column(model, fits, key) FROM unnest(options.group_by) AS key);

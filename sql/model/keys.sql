@@ -23,15 +23,6 @@ BEGIN
               AND n.nspname = coalesce(parts[cardinality(parts) - 1], 'pg_catalog') LIMIT 1);
 END $$;
 
--- Types of one family can be compared with no loss.
-CREATE OR REPLACE FUNCTION madpca._key_family(type regtype) RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN CASE WHEN type = ANY ('{int2, int4, int8}'::regtype[]) THEN 'integer'
-            WHEN type = ANY ('{float4, float8, numeric}'::regtype[]) THEN 'fraction'
-            WHEN type = ANY ('{text, varchar, bpchar}'::regtype[]) THEN 'text'
-            WHEN type = ANY ('{json, jsonb}'::regtype[]) THEN 'json'
-            ELSE type::oid::text END;
-
 CREATE OR REPLACE FUNCTION madpca._key_text(key jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN key #>> '{}';
@@ -39,16 +30,16 @@ RETURN key #>> '{}';
 -- Whether the column is compared with keys of that type by its text.
 CREATE OR REPLACE FUNCTION madpca._is_matched_by_text(column_type regtype, model_type regtype) RETURNS boolean
 LANGUAGE sql STABLE PARALLEL SAFE
-RETURN madpca._key_family(column_type) <> madpca._key_family(model_type)
-    AND NOT ARRAY[madpca._key_family(column_type), madpca._key_family(model_type)] <@ '{integer, fraction}';
+RETURN madpca._type_family(column_type) <> madpca._type_family(model_type)
+    AND NOT ARRAY[madpca._type_family(column_type), madpca._type_family(model_type)] <@ '{integer, fraction}';
 
 -- The column, with the SQL and the type by which it is compared with keys of the recorded type.
 CREATE OR REPLACE FUNCTION madpca._compared_as(c madpca._column, key_type jsonb) RETURNS madpca._column
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     wanted CONSTANT pg_type := madpca._recorded_type(key_type);
-    family CONSTANT text := madpca._key_family(wanted.oid);
-    own_family CONSTANT text := madpca._key_family(c.base_type);
+    family CONSTANT text := madpca._type_family(wanted.oid);
+    own_family CONSTANT text := madpca._type_family(c.base_type);
     loose_collation CONSTANT text := madpca._loose_collation(key_type ->> 'collation');
     text_sql CONSTANT text := format(CASE WHEN own_family IN ('text', 'integer') THEN '%s::pg_catalog.text'
                                           ELSE 'madpca._key_text(madpca._stable_json(%s))' END, c.key_sql);
@@ -162,14 +153,14 @@ BEGIN
         c := keyed.groups[i];
         wanted := madpca._recorded_type(model.key_types -> c.name);
         CONTINUE WHEN wanted.oid IS NULL OR wanted.typcategory = 'S' OR wanted.oid = c.base_type;
-        IF madpca._key_family(wanted.oid) = 'json' AND madpca._key_family(c.base_type) <> 'json' THEN
+        IF madpca._type_family(wanted.oid) = 'json' AND madpca._type_family(c.base_type) <> 'json' THEN
             PERFORM madpca._refuse_key_type(model, c, source.name, 'its keys would be stored as text');
         END IF;
         -- The cast raises an error that names the type, for a key that does not fit.
         c.key_sql := format('%s::pg_catalog.text::%s', CASE c.key_type WHEN 'pg_catalog.numeric'
             THEN format('pg_catalog.trim_scale(%s)', c.key_sql) ELSE c.key_sql END, madpca._type_name(wanted.oid));
         c.key_type := madpca._type_name(wanted.oid);
-        keyed.groups[i] := CASE WHEN madpca._key_family(wanted.oid) = 'json' THEN source.groups[i] ELSE c END;
+        keyed.groups[i] := CASE WHEN madpca._type_family(wanted.oid) = 'json' THEN source.groups[i] ELSE c END;
     END LOOP;
     RETURN keyed;
 END $$;
@@ -194,8 +185,8 @@ BEGIN
     source.groups := '{}';
     FOREACH c.name IN ARRAY group_by LOOP
         wanted := madpca._recorded_type(model.key_types -> c.name);
-        c.key_type := CASE WHEN wanted.oid IS NULL OR madpca._key_family(wanted.oid) = 'json' THEN 'jsonb'
-                           WHEN madpca._key_family(wanted.oid) IN ('integer', 'fraction') THEN 'numeric'
+        c.key_type := CASE WHEN wanted.oid IS NULL OR madpca._type_family(wanted.oid) = 'json' THEN 'jsonb'
+                           WHEN madpca._type_family(wanted.oid) IN ('integer', 'fraction') THEN 'numeric'
                            WHEN wanted.typtype = 'e' THEN 'text'
                            ELSE madpca._type_name(wanted.oid) END
             || coalesce(' COLLATE ' || madpca._loose_collation(model.key_types -> c.name ->> 'collation'), '');

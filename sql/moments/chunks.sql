@@ -19,7 +19,7 @@ RETURN (plan).source.tid_sql IS NOT NULL AND NOT madpca._is_sorted(plan);
 CREATE OR REPLACE FUNCTION madpca._rows_in_memory(plan madpca._plan) RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN madpca._scan_mb(plan) * 2 ^ 20 / ((plan).source.width + 4)
-    / CASE WHEN (plan).method IN ('numpy', 'client') OR (plan).source.features[1].kind = 'vector' THEN 64 ELSE 112 END;
+    / CASE WHEN (plan).method IN ('numpy', 'client') OR (plan).source.features[1].layout = 'vector' THEN 64 ELSE 112 END;
 
 CREATE OR REPLACE FUNCTION madpca._chunk_rows(plan madpca._plan) RETURNS integer
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$

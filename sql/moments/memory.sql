@@ -42,7 +42,7 @@ LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN (plan).options.called = 'moments' THEN madpca._matrices_mb(plan, 90, 0)  -- it returns two squares
             WHEN (plan).options.solved_in_server IS NOT FALSE THEN madpca._matrices_mb(plan, 48, -16)
             WHEN (plan).options.weights IS NULL
-                AND ((plan).options.method = 'client' OR (plan).source.features[1].kind = 'vector')
+                AND ((plan).options.method = 'client' OR (plan).source.features[1].layout = 'vector')
                 THEN madpca._matrices_mb(plan, 12, 0)  -- these scans make the fewest copies
             ELSE madpca._matrices_mb(plan, 32, -16) END;
 

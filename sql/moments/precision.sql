@@ -10,17 +10,9 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (options).single_precision IS NOT FALSE
     AND coalesce((options).tolerance >= madpca._product_tolerance(true), true);
 
--- The significant bits of each feature column. Exact types get more than any float has.
 CREATE OR REPLACE FUNCTION madpca._column_bits(source madpca._source) RETURNS integer[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT CASE WHEN c.kind = 'vector' THEN CASE t.typname WHEN 'halfvec' THEN 11 ELSE 24 END
-                    ELSE CASE coalesce(madpca._base_type(nullif(t.typelem, 0)), t.oid)::regtype
-                        WHEN 'real'::regtype THEN 24 WHEN 'float8'::regtype THEN 53 WHEN 'numeric'::regtype THEN 53
-                        ELSE 128 END END
-        FROM unnest(source.features) WITH ORDINALITY AS c JOIN pg_type t ON t.oid = c.base_type ORDER BY c.ordinality);
-END $$;
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT bits FROM unnest((source).features));
 
 -- The distance between neighbouring values of feature j, where it has this size. An array has one entry in bits.
 CREATE OR REPLACE FUNCTION madpca._spacing(size float8, bits integer[], j integer) RETURNS float8

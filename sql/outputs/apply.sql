@@ -51,7 +51,7 @@ BEGIN
         RAISE feature_not_supported USING MESSAGE = 'layout "vector" needs the extension pgvector',
             HINT = 'Run CREATE EXTENSION vector, or use the layout array.';
     END IF;
-    RETURN coalesce(asked, CASE WHEN source.is_array THEN source.features[1].kind
+    RETURN coalesce(asked, CASE WHEN source.is_array THEN source.features[1].layout
                                 WHEN fits_a_row THEN 'columns' ELSE 'array' END);
 END $$;
 

@@ -46,8 +46,8 @@ BEGIN
         WHERE t.ctid = s.c1 AND CASE WHEN t.%4$I IS NULL THEN s.scores IS NOT NULL
                                      ELSE NOT madpca._scores_agree(%5$s, s.scores, %6$L) END$sql$,
         (madpca._score_columns(stored.model, m, p.scores, 'array'))[1], p.from_sql, link.relation,
-        link.column_name, (SELECT value_sql FROM unnest(columns) WHERE name = link.column_name),
-        source.features[1].kind), stored.fits);
+        link.column_name, (SELECT value_sql FROM unnest(madpca._as_features(columns)) WHERE name = link.column_name),
+        source.features[1].layout), stored.fits);
 END $$;
 
 -- Fills the rows of one table that meet the condition and lack scores. It waits for no row, since an application

@@ -30,25 +30,25 @@ CREATE OR REPLACE FUNCTION madpca._prepare_column(
     model madpca._models, source madpca._source, column_name text, asked_layout text) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    old CONSTANT madpca._column :=
-        (SELECT c FROM unnest(madpca._columns(source.relation)) c WHERE c.name = column_name);
+    old CONSTANT madpca._feature :=
+        (SELECT madpca._as_feature(c) FROM unnest(madpca._columns(source.relation)) c WHERE c.name = column_name);
     -- Empty where groups differ in it.
     length CONSTANT text := (
         SELECT CASE WHEN count(DISTINCT f.n_components) = 1 THEN format('(%s)', max(f.n_components)) ELSE '' END
         FROM madpca._fits f WHERE f.model = (_prepare_column.model).model AND f.n_components > 0);
     layout CONSTANT text := madpca._choose_layout(
-        coalesce(asked_layout, CASE WHEN old.kind IN ('array', 'vector') THEN old.kind
+        coalesce(asked_layout, CASE WHEN old.layout <> 'columns' THEN old.layout
             WHEN NOT source.is_array THEN 'array' END),
         source, 0, 0);
     type CONSTANT text := CASE layout WHEN 'array' THEN 'double precision[]'
                                       ELSE format('%s.vector%s', madpca._extension_schema('vector'), length) END;
 BEGIN
-    IF column_name = ANY (madpca._names(source.features || source.groups)) THEN
+    IF column_name = ANY (madpca._used_columns(source)) THEN
         RAISE invalid_parameter_value USING HINT = 'Choose another column: madpca never overwrites its input.',
             MESSAGE = format('column "%s" of %s is an input of model "%s"', column_name, source.name, model.model);
     ELSIF old.name IS NULL THEN
         EXECUTE format('ALTER TABLE %s ADD COLUMN %I %s', source.name, column_name, type);
-    ELSIF old.kind <> layout OR layout = 'array' AND old.type NOT IN ('real[]', 'double precision[]')
+    ELSIF old.layout IS DISTINCT FROM layout OR layout = 'array' AND old.type NOT IN ('real[]', 'double precision[]')
         OR substring(old.type FROM '[(][0-9]+[)]$') <> length
     THEN
         RAISE datatype_mismatch USING HINT = 'Drop the column first, or choose another name.', MESSAGE = format(
@@ -77,7 +77,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     generated CONSTANT text[] := ARRAY(
         SELECT attname::text FROM pg_attribute WHERE attrelid = source.relation AND attgenerated <> ''
-            AND attname::text = ANY (madpca._names(source.features || source.groups)));
+            AND attname::text = ANY (madpca._used_columns(source)));
 BEGIN
     IF generated <> '{}' THEN
         RAISE feature_not_supported USING HINT = 'Leave out trigger, and call apply_in_place again for new rows.',

@@ -17,7 +17,7 @@ BEGIN
     END IF;
     source := madpca._source_for(model, relation, caller_path,
         CASE WHEN count = 0 THEN '{scores}' ELSE madpca._numbered('pc#', count) END, count = 0);
-    source.width := least(coalesce((madpca._widths(source))[1], k), k);
+    source.width := least((coalesce(madpca._foreign_widths(source), madpca._widths(source)))[1], k);
     RETURN source;
 END $$;
 

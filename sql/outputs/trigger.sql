@@ -16,7 +16,7 @@ DECLARE
 BEGIN
     source.relation := link.relation;
     source.name := link.relation::text;
-    source.features := inputs[:width];
+    source.features := madpca._as_features(inputs[:width]);
     source.groups := inputs[width + 1:];
     source.is_array := model.is_array;
     FOR i IN 1 .. cardinality(key_names) LOOP
@@ -31,14 +31,14 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._row_scores_sql(source madpca._source) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    features CONSTANT madpca._column[] := source.features;
+    features CONSTANT madpca._feature[] := source.features;
     scores_sql text := format('madpca.project($2, %s, m.group_key)', CASE
         -- A model that fills in missing values does so for a missing array too.
         WHEN source.is_array THEN format(
             'coalesce(%s::float8[], array_fill(NULL::float8, ARRAY[cardinality(m.mean)]))', features[1].value_sql)
         ELSE format('ARRAY[%s]', madpca._commas(ARRAY(SELECT value_sql FROM unnest(features)))) END);
 BEGIN
-    IF features[1].kind = 'vector' AND madpca._function('_as_vector') IS NOT NULL THEN
+    IF features[1].layout = 'vector' AND madpca._function('_as_vector') IS NOT NULL THEN
         scores_sql := format('coalesce(madpca.project($2, t.%I, m.group_key)::real[]::float8[], %s)',
                              features[1].name, scores_sql);
     END IF;
@@ -104,7 +104,8 @@ BEGIN
         THEN 'SELECT t.%3$I::text, madpca._scores_agree((SELECT %4$s FROM (SELECT ($1).%3$I) t), %4$s, %5$L)
               FROM (SELECT (%1$s)::%2$s AS %3$I OFFSET 0) t'
         ELSE 'SELECT (%s)::%s::text, false' END,
-        madpca._row_scores_sql(source), output.type, column_name, output.value_sql, source.features[1].kind);
+        madpca._row_scores_sql(source), output.type, column_name, CASE WHEN is_supplied THEN (madpca._as_feature(output)).value_sql END,
+        source.features[1].layout);
 END $$;
 
 -- The arguments are the link's id; the mode, compute or clear; the model's digest; and the cause, which guards.sql

@@ -42,7 +42,7 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._foreign_widths(source madpca._source) RETURNS integer[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET cpu_tuple_cost = 1e4 AS $$
 BEGIN
-    IF source.features[1].kind <> 'array' OR NOT madpca._has_foreign_leaves(source.relation)
+    IF source.features[1].layout <> 'array' OR NOT madpca._has_foreign_leaves(source.relation)
         OR NOT madpca._are_leaves_open(source)
     THEN
         RETURN NULL;
@@ -70,7 +70,7 @@ BEGIN
         WHEN (plan).options.method NOT IN ('auto', 'aggregates')
             THEN format('foreign servers cannot run method "%s"', (plan).options.method)
         WHEN source.width > most_features THEN format('it has more than %s features', most_features)
-        WHEN source.features[1].kind = 'vector' THEN 'postgres_fdw cannot send operations on vectors'
+        WHEN source.features[1].layout = 'vector' THEN 'postgres_fdw cannot send operations on vectors'
         WHEN cardinality(plan.widths) > 1 THEN 'its arrays differ in length'
         WHEN NOT madpca._are_leaves_open(source)
             THEN 'row security or privileges keep you from reading its partitions one by one'

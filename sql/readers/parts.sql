@@ -115,7 +115,7 @@ BEGIN
     RETURN NOT row_security_active(relation)
         AND has_schema_privilege((SELECT relnamespace FROM pg_class WHERE oid = relation), 'USAGE')
         AND (SELECT bool_and(has_column_privilege(relation, name, 'SELECT'))
-             FROM unnest(source.features || source.groups || source.weight) WHERE name IS NOT NULL);
+             FROM unnest(madpca._used_columns(source)) AS name);
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._report_gathering(relation_name text, reason text) RETURNS void

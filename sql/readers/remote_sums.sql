@@ -61,7 +61,7 @@ RETURN '(' || (source).weight.value_sql || ' / ' || (madpca._floats_sql(ARRAY[un
 CREATE OR REPLACE FUNCTION madpca._remote_weight_unit(rows madpca._remote_rows) RETURNS float8
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    weight CONSTANT madpca._column := (rows).plan.source.weight;
+    weight CONSTANT madpca._feature := (rows).plan.source.weight;
     result float8[];
 BEGIN
     IF weight.name IS NULL THEN

@@ -34,7 +34,7 @@ CREATE OR REPLACE FUNCTION madpca._is_single(model madpca._models, fit madpca._f
 RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN source.groups = '{}' AND source.features[1].kind = 'vector' AND madpca._suits_single(model, fit);
+    RETURN source.groups = '{}' AND source.features[1].layout = 'vector' AND madpca._suits_single(model, fit);
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._with_constants(m madpca._model_sql, options madpca._options, fit madpca._fits)

@@ -88,7 +88,7 @@ DECLARE
 BEGIN
     RETURN jsonb_build_object('source', source.name, 'columns', shown, 'color_kind',
         CASE WHEN color.key_type ~ '^"?pg_catalog"?[.]"?(date|timestamp|timestamptz)"?$' THEN 'time'
-             ELSE color.kind END,
+             ELSE coalesce((madpca._as_feature(color)).kind, 'other') END,
         'groups', (
         SELECT jsonb_object_agg(f.group_key::text, to_jsonb(q))
         FROM madpca._query(caller_path, query)

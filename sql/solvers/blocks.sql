@@ -2,32 +2,7 @@
 
 CREATE OR REPLACE FUNCTION madpca._is_sparse(source madpca._source) RETURNS boolean
 LANGUAGE sql STABLE
-RETURN (source).features[1].kind = 'vector' AND EXISTS (
-    SELECT FROM pg_attribute a JOIN pg_type t ON t.oid = madpca._base_type(a.atttypid)
-    WHERE a.attrelid = (source).relation AND a.attname = (source).features[1].name AND t.typname = 'sparsevec');
-
--- The binary form of a sparsevec starts with its length, and then holds only the entries that are not zero.
-CREATE OR REPLACE FUNCTION madpca._sparse_bytes_sql(source madpca._source) RETURNS text
-LANGUAGE sql STABLE
-RETURN format('%s.sparsevec_send(t.%I)', madpca._extension_schema('vector'), (source).features[1].name);
-
-CREATE OR REPLACE FUNCTION madpca._sparse_length(sent bytea) RETURNS integer
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN ((get_byte(sent, 0) * 256 + get_byte(sent, 1)) * 256 + get_byte(sent, 2)) * 256 + get_byte(sent, 3);
-
--- As _widths, which goes through vector and so stops at 16,000 dimensions. NULL for other types.
-CREATE OR REPLACE FUNCTION madpca._sparse_widths(source madpca._source) RETURNS integer[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF source.features[1].kind <> 'vector' OR NOT madpca._is_sparse(source) THEN
-        RETURN NULL;
-    END IF;
-    RETURN (SELECT array_agg(width ORDER BY width DESC) FROM madpca._query(source.caller_path, format(
-        CASE WHEN source.groups = '{}' OR source.features[1].type LIKE '%)'
-             THEN 'SELECT madpca._sparse_length(%s) FROM %s t WHERE t.%I IS NOT NULL LIMIT 1'
-             ELSE 'SELECT DISTINCT madpca._sparse_length(%s) FROM %s t WHERE t.%I IS NOT NULL' END,
-        madpca._sparse_bytes_sql(source), source.name, source.features[1].name)) AS q(width integer));
-END $$;
+RETURN (source).features[1].sparse_sql IS NOT NULL;
 
 -- The width, and whether rows have weights, are sparse, and have their gaps filled.
 CREATE OR REPLACE FUNCTION madpca._layout(plan madpca._plan) RETURNS integer[]
@@ -45,7 +20,7 @@ DECLARE
     row_sql text := madpca._row_array_sql(source);
 BEGIN
     IF plan.method <> 'aggregates' AND madpca._is_sparse(source) THEN
-        source.features[1].value_sql := madpca._sparse_bytes_sql(source);
+        source.features[1].value_sql := source.features[1].sparse_sql;
         source.is_array := false;
         row_sql := format($sql$
             CASE WHEN r.x1 IS NULL THEN pg_catalog.decode('000000000000000000000000', 'hex')

@@ -1,16 +1,26 @@
--- The columns of a relation, and how each is read as numbers or as a group key.
+-- The columns of a relation, and how each is read as a group key.
 
-CREATE OR REPLACE FUNCTION madpca._base_type(type oid) RETURNS oid
+-- The type beneath any domains.
+CREATE OR REPLACE FUNCTION madpca._base_type(type oid) RETURNS pg_type
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN coalesce(
-        (SELECT madpca._base_type(typbasetype) FROM pg_type WHERE oid = type AND typtype = 'd'), type);
+    RETURN (SELECT CASE t.typtype WHEN 'd' THEN madpca._base_type(t.typbasetype) ELSE t END
+            FROM pg_type t WHERE t.oid = type);
 END $$;
+
+-- Types of one family can be compared with no loss.
+CREATE OR REPLACE FUNCTION madpca._type_family(type regtype) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE WHEN type = ANY ('{int2, int4, int8}'::regtype[]) THEN 'integer'
+            WHEN type = ANY ('{float4, float8, numeric}'::regtype[]) THEN 'fraction'
+            WHEN type = ANY ('{text, varchar, bpchar}'::regtype[]) THEN 'text'
+            WHEN type = ANY ('{json, jsonb}'::regtype[]) THEN 'json'
+            ELSE type::oid::text END;
 
 CREATE OR REPLACE FUNCTION madpca._columns(relation oid) RETURNS madpca._column[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    numbers CONSTANT regtype[] := '{int2, int4, int8, float4, float8, numeric, money}';
+    vector_home CONSTANT oid := (SELECT extnamespace FROM pg_extension WHERE extname = 'vector');
     key_columns CONSTANT int2[] := ARRAY(
         SELECT unnest(conkey) FROM pg_constraint WHERE conrelid = relation AND contype IN ('p', 'f')
         UNION
@@ -18,67 +28,45 @@ DECLARE
     result madpca._column[] := '{}';
     c madpca._column;
     attribute record;
-    base regtype;
-    element regtype;
-    reference text;
+    base pg_type;
+    item pg_type;
 BEGIN
     FOR attribute IN
-        SELECT a.*, t.typtype FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
-        WHERE a.attrelid = relation AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum
+        SELECT * FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped ORDER BY attnum
     LOOP
-        c := NULL;
+        IF base.oid IS DISTINCT FROM attribute.atttypid THEN
+            base := madpca._base_type(attribute.atttypid);
+            item := CASE base.typcategory WHEN 'A' THEN madpca._base_type(base.typelem) ELSE base END;
+        END IF;
         c.name := attribute.attname;
         c.type := format_type(attribute.atttypid, attribute.atttypmod);
+        c.base_type := base.oid;
+        c.item_type := CASE WHEN item.typtype = 'b' AND item.typnamespace IN ('pg_catalog'::regnamespace, vector_home)
+                            THEN item.typname END;
+        c.is_array := base.typcategory = 'A';
+        c.has_modifier := attribute.atttypmod >= 0;
         c.is_key := attribute.attidentity <> '' OR attribute.attnum = ANY (key_columns) OR c.name ~* '(^|_)id$';
-        reference := format('t.%I', c.name);
-        base := CASE attribute.typtype WHEN 'd' THEN madpca._base_type(attribute.atttypid)
-                                       ELSE attribute.atttypid END;
-        c.base_type := base;
-        c.value_type := 'double precision';
-        IF base = ANY (numbers) OR base = 'boolean'::regtype THEN
-            c.kind := CASE WHEN base = 'boolean'::regtype THEN 'boolean' ELSE 'number' END;
-            c.value_sql := reference || CASE base WHEN 'money'::regtype THEN '::numeric'
-                WHEN 'boolean'::regtype THEN '::integer' ELSE '' END || '::double precision';
-        ELSE
-            SELECT madpca._base_type(nullif(typelem, 0)),
-                CASE WHEN typcategory = 'A' THEN 'array'
-                     WHEN typname IN ('vector', 'halfvec', 'sparsevec') AND typnamespace =
-                         (SELECT extnamespace FROM pg_extension WHERE extname = 'vector') THEN 'vector' END,
-                CASE typname WHEN 'sparsevec' THEN format('::%s.vector', typnamespace::regnamespace) END
-            INTO element, c.kind, c.value_sql FROM pg_type WHERE oid = base;
-            IF c.kind = 'vector' OR element = 'real'::regtype THEN
-                c.value_type := 'real';
-            END IF;
-            IF c.kind = 'vector' OR c.kind = 'array' AND element = ANY (numbers) THEN
-                c.value_sql := concat('(', reference, c.value_sql,
-                    CASE element WHEN 'money'::regtype THEN '::numeric[]' END, '::', c.value_type, '[])');
-            ELSE
-                c.kind := 'other';
-            END IF;
-        END IF;
-
-        -- json has no equality, and a JSON null cannot be told from NULL in a group key.
-        c.key_type := CASE WHEN base IN ('json'::regtype, 'jsonb'::regtype) THEN 'pg_catalog.jsonb'
-                           WHEN base IN ('bpchar'::regtype, 'varchar'::regtype, 'text'::regtype) THEN 'pg_catalog.text'
-                           ELSE madpca._type_name(base) END;
-        c.key_sql := CASE c.key_type WHEN 'pg_catalog.jsonb'
-            THEN format('nullif(%s::pg_catalog.jsonb, ''null'')', reference)
+        c.collation_id := nullif(nullif(attribute.attcollation, 0), '"default"'::regcollation);
+        c.key_type := CASE madpca._type_family(base.oid) WHEN 'json' THEN 'pg_catalog.jsonb'
+                           WHEN 'text' THEN 'pg_catalog.text'
+                           ELSE format('%s.%I', base.typnamespace::regnamespace, base.typname) END;
+        c.key_sql := format(CASE
+            -- json has no equality, and a JSON null cannot be told from NULL in a group key.
+            WHEN madpca._type_family(base.oid) = 'json' THEN 'nullif(t.%I::%s, ''null'')'
             -- A key keeps no array bounds.
-            ELSE format(CASE WHEN c.type LIKE '%[]' THEN '(%s::%s)[:]' ELSE '%s::%s' END, reference, c.key_type) END;
-        IF attribute.attcollation <> 0 AND attribute.attcollation <> '"default"'::regcollation THEN
-            c.collation_id := attribute.attcollation;
-            c.key_type := c.key_type || ' COLLATE ' || attribute.attcollation::regcollation;
-        END IF;
+            WHEN c.is_array AND base.typarray = 0 THEN '(t.%I::%s)[:]'
+            ELSE 't.%I::%s' END, c.name, c.key_type);
+        c.key_type := concat(c.key_type, ' COLLATE ' || c.collation_id::regcollation);
         result := result || c;
     END LOOP;
     RETURN result;
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._names(columns madpca._column[]) RETURNS text[]
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN ARRAY(SELECT name FROM unnest(columns));
-END $$;
+-- Of columns or of features.
+CREATE OR REPLACE FUNCTION madpca._names(columns anyarray) RETURNS text[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT name FROM unnest(columns));
+$$;
 
 -- The named columns, in the order of their names.
 CREATE OR REPLACE FUNCTION madpca._pick(

@@ -49,7 +49,7 @@ BEGIN
         RETURN format('(SELECT keyed.* FROM %s keyed)', from_sql);
     END IF;
     RETURN madpca._fenced(
-        'keyed.*'::text || madpca._each('typed.%I AS k%4$s', madpca._names(source.groups)),
+        'keyed.*'::text || madpca._aliased(madpca._each('typed.%I', madpca._names(source.groups)), 'k'),
         format('%s keyed, pg_catalog.jsonb_to_record(keyed.group_key) AS typed(%s)', from_sql,
                (SELECT string_agg(format('%I %s', name, key_type), ', ') FROM unnest(source.groups))));
 END $$;

@@ -37,11 +37,8 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._used_columns_sql(source madpca._source) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (SELECT string_agg(DISTINCT format('t.%I', name), ', ')
-            FROM unnest(source.features || source.groups || source.weight) WHERE name IS NOT NULL);
-END $$;
+LANGUAGE sql STABLE
+RETURN madpca._commas(madpca._each('t.%I', madpca._used_columns(source)));
 
 -- The table that a node of a plan scans. Unlike to_regclass, this needs no right to use its schema.
 CREATE OR REPLACE FUNCTION madpca._scanned_table(node jsonb) RETURNS oid

@@ -27,9 +27,9 @@ BEGIN
 END $$;
 
 -- Reads an array once: a TOASTed one would be fetched again at each use. Its subscripts then start at 1.
-CREATE OR REPLACE FUNCTION madpca._fetched_sql(feature madpca._column) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._fetched_sql(feature madpca._feature) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN (feature).value_sql || CASE (feature).kind WHEN 'array' THEN '[:]' ELSE '' END;
+RETURN (feature).value_sql || CASE (feature).layout WHEN 'array' THEN '[:]' ELSE '' END;
 
 -- The array x, which must be NULL or as long as width_sql says.
 CREATE OR REPLACE FUNCTION madpca._checked_array_sql(
@@ -73,7 +73,7 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._feature_columns(source madpca._source, terms text[]) RETURNS text[]
 LANGUAGE sql STABLE
 RETURN CASE WHEN (source).is_array THEN ARRAY['ARRAY[' || madpca._commas(terms) || '] AS x']
-            ELSE madpca._each('%s AS x%4$s', terms) END;
+            ELSE madpca._aliased(terms, 'x') END;
 
 -- A subquery, to be given the alias r. With fill, the features are deviations from its centers,
 -- because at a large offset no float is near enough to the mean to stand in a gap.
@@ -81,11 +81,11 @@ CREATE OR REPLACE FUNCTION madpca._rows_sql(
     source madpca._source, fill madpca._group_values[] DEFAULT NULL) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    weight CONSTANT madpca._column := source.weight;
+    weight CONSTANT madpca._feature := source.weight;
     -- A row of weight 0 stands for no copies of that row.
     conditions CONSTANT text[] := 'true'::text || source.conditions || (weight.value_sql || ' IS DISTINCT FROM ''0''');
     from_sql CONSTANT text := format('%s t WHERE %s', source.from_sql, array_to_string(conditions, ' AND '));
-    others text[] := ARRAY(SELECT format('%s AS k%s', key_sql, ordinality) FROM unnest(source.groups) WITH ORDINALITY);
+    others text[] := madpca._key_columns(source);
     passed text[] := madpca._keys(source, 'r');
     result text;
     means record;

@@ -1,6 +1,9 @@
+-- The records that describe a source.
+
 CREATE TYPE madpca._options AS (
     features      text[],
     exclude       text[],
+    kinds         jsonb,     -- by column, the kind of each feature that is not a plain one
     n_components  integer,
     variance      float8,
     center        boolean,
@@ -26,16 +29,44 @@ CREATE TYPE madpca._options AS (
 
 -- A column of the user's relation. In the SQL fragments that relation is called t.
 CREATE TYPE madpca._column AS (
+    name         text,
+    type         text,      -- as declared
+    base_type    oid,       -- beneath any domains
+    item_type    name,      -- of its values, or of an array's elements, if that is PostgreSQL's or pgvector's
+    is_array     boolean,
+    has_modifier boolean,   -- such as the length in vector(3)
+    is_key       boolean,
+    key_sql      text,      -- as a part of a group key
+    key_type     text,
+    collation_id oid        -- NULL for the default
+);
+
+-- A way to make numbers of a column: a row of kinds/table.sql.
+CREATE TYPE madpca._kind AS (
     name       text,
-    type       text,      -- as declared
-    kind       text,      -- number, boolean, array, vector or other
-    is_key     boolean,
-    value_sql  text,      -- as float8, or as an array of value_type
-    value_type text,
-    key_sql    text,      -- as a part of a group key
-    key_type   text,
-    base_type  oid,       -- beneath any domains
-    collation_id oid      -- NULL for the default
+    item_types name[],      -- of the columns that it takes
+    layout     text,        -- columns for one number from each; array or vector for all from one
+    is_plain   boolean,     -- the numbers are the column's own values. Any other kind must be asked for by name.
+    is_default boolean,     -- it is used when no features are named
+    complete   regproc      -- takes a _feature, and returns it with its SQL
+);
+
+-- A column read as numbers. Its kind and all that follows are NULL if no kind takes the column.
+CREATE TYPE madpca._feature AS (
+    name           text,    -- of its column
+    type           text,
+    base_type      oid,
+    item_type      name,
+    has_modifier   boolean,
+    kind           text,
+    layout         text,
+    is_default     boolean,
+    value_sql      text,    -- as float8, or as an array of value_type
+    value_type     text,
+    undo_sql       text,    -- the column's value, with %s for the number
+    bits           integer, -- how many of a number's bits are significant
+    length_sql     text,    -- of an array or vector
+    sparse_sql     text     -- for a sparse vector, its binary form
 );
 
 -- A relation, and the part that each of its columns plays.
@@ -43,11 +74,11 @@ CREATE TYPE madpca._source AS (
     relation     oid,
     name         text,      -- quoted and qualified
     caller_path  text,
-    features     madpca._column[],
+    features     madpca._feature[],
     is_array     boolean,   -- the features are the elements of one column
     width        integer,
     groups       madpca._column[],
-    weight       madpca._column,
+    weight       madpca._feature,
     from_sql     text,      -- the relation, or the definition of a simple view
     conditions   text[],    -- which rows to read
     tid_sql      text,      -- set when the rows can be read by page range

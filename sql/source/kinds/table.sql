@@ -1,0 +1,15 @@
+-- The kinds of feature. The type _kind says what each field means.
+
+CREATE OR REPLACE FUNCTION madpca._kinds() RETURNS SETOF madpca._kind
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    numbers CONSTANT name[] := '{int2, int4, int8, float4, float8, numeric, money}';
+BEGIN
+    RETURN QUERY VALUES
+        -- name           item_types           layout     is_plain  is_default  complete
+        ('number',        numbers,             'columns', true,     true,       'madpca._number_feature'::regproc),
+        ('boolean',       '{bool}',            'columns', true,     false,      'madpca._boolean_feature'),
+        ('array',         numbers,             'array',   true,     true,       'madpca._array_feature'),
+        ('vector',        '{vector, halfvec}', 'vector',  true,     true,       'madpca._vector_feature'),
+        ('sparse_vector', '{sparsevec}',       'vector',  true,     true,       'madpca._sparse_vector_feature');
+END $$;
