@@ -89,7 +89,7 @@ DECLARE
     most_rows CONSTANT integer := 8000;  -- a transposed vector holds 16,000
     -- A vector has all its values or none.
     gaps CONSTANT madpca._moments := ROW(group_key, 0, 0, dropped, NULL, NULL, NULL,
-        CASE WHEN dropped > 0 THEN array_fill(dropped::float8, ARRAY[width]) END);
+        CASE WHEN dropped > 0 THEN array_fill(dropped::float8, ARRAY[width]) END, false);
     part record;
     added integer;
     distance_row real[];
@@ -133,7 +133,7 @@ BEGIN
     m.rows_dropped := 0;
     m.gaps := NULL;
     RETURN madpca._merge_two(m, ROW(m.group_key, filled, filled, 0, means[:width], means[width + 1:],
-        array_fill(0::float8, ARRAY[madpca._triangle(width, width)]), NULL));
+        array_fill(0::float8, ARRAY[madpca._triangle(width, width)]), NULL, false));
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._vector_kernel(plan madpca._plan) RETURNS madpca._kernel

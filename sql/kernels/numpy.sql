@@ -1,13 +1,14 @@
 -- The methods "numpy" and "client": chunks are packed into bytes for madpca/kernels/moments.py.
 
 -- Reads the vector that the NumPy code returns: n, rows used and dropped, anchor, shift, gaps, products.
-CREATE OR REPLACE FUNCTION madpca._moments_from_vector(group_key jsonb, vector float8[], width integer)
-RETURNS madpca._moments
+CREATE OR REPLACE FUNCTION madpca._moments_from_vector(
+    group_key jsonb, vector float8[], width integer, is_diagonal boolean DEFAULT false) RETURNS madpca._moments
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ROW(group_key, vector[1], vector[2]::bigint, vector[3]::bigint,
         vector[4 : 3 + width], vector[4 + width : 3 + 2 * width], vector[5 + 3 * width :],
-        CASE WHEN vector[3] > 0 THEN vector[4 + 2 * width : 4 + 3 * width] END)::madpca._moments;
+        CASE WHEN vector[3] > 0 THEN vector[4 + 2 * width : 4 + 3 * width] END,
+        is_diagonal AND width > 1)::madpca._moments;  -- one feature's diagonal is its whole triangle
 END $$;
 
 -- A chunk's rows as bytes, in the cheapest form that this server offers.

@@ -39,7 +39,7 @@ BEGIN
         END IF;
     END LOOP;
     RETURN ROW(group_key, coalesce(n, 0), rows_used, coalesce(array_length(dropped, 1), 0)::bigint,
-               anchor, shift, products, madpca._count_gaps(dropped))::madpca._moments;
+               anchor, shift, products, madpca._count_gaps(dropped), false)::madpca._moments;
 END $$;
 
 -- Each feature's deviation, or NULL in a row that is dropped.

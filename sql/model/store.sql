@@ -43,7 +43,7 @@ BEGIN
             MESSAGE = format('model "%s" has no stored covariance to start from', name);
     END IF;
     RETURN ARRAY(
-        SELECT ROW(group_key, n, rows_used, rows_dropped, mean, mean_residual, products, NULL)::madpca._moments
+        SELECT ROW(group_key, n, rows_used, rows_dropped, mean, mean_residual, products, NULL, false)::madpca._moments
         FROM madpca._fits WHERE model = name ORDER BY group_number);
 END $$;
 

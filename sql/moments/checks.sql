@@ -65,7 +65,7 @@ BEGIN
     FOR j IN 1 .. CASE WHEN m.rows_used > 0 THEN cardinality(m.anchor) ELSE 0 END LOOP
         mean[j] := m.anchor[j] + m.shift[j];
         residual[j] := madpca._rounding_of_sum(m.anchor[j], m.shift[j]);
-        squares := abs(m.products[madpca._triangle(j, j)]);
+        squares := abs(m.products[CASE WHEN m.is_diagonal THEN j ELSE madpca._triangle(j, j) END]);
         IF squares >= 'Infinity' OR squares < 1e-305 * greatest(m.n, 1) AND abs(mean[j]) < 1e-152
             AND (squares > 0 OR mean[j] <> 0) THEN
             RAISE numeric_value_out_of_range USING HINT = 'Rescale it in a view, to between 1e-150 and 1e150.',
@@ -75,7 +75,6 @@ BEGIN
     END LOOP;
     m.anchor := mean;
     m.shift := residual;
-    m.gaps := NULL;
     RETURN m;
 END $$;
 

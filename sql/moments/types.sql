@@ -7,7 +7,8 @@ CREATE TYPE madpca._moments AS (
     anchor        float8[],
     shift         float8[],
     products      float8[],   -- sums of centred products, as a lower triangle
-    gaps          float8[]    -- missing values per feature, then of the weight; Infinity marks an infinite value
+    gaps          float8[],   -- missing values per feature, then of the weight; Infinity marks an infinite value
+    is_diagonal   boolean     -- products holds only each feature's sum of squares
 );
 
 -- Everything decided before the scan.

@@ -5,30 +5,8 @@
 
 CREATE OR REPLACE FUNCTION madpca._summary_moments(source madpca._source, key jsonb, summary float8[])
 RETURNS madpca._moments
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    m madpca._moments := madpca._moments_from_vector(key, summary, source.width);
-    squares CONSTANT float8[] := m.products;
-    gaps CONSTANT float8[] := m.gaps;
-    culprit bigint;
-BEGIN
-    SELECT min(j) INTO culprit FROM unnest(squares, m.anchor) WITH ORDINALITY AS f(total, anchor, j)
-    WHERE m.rows_used > 0 AND (total >= 'Infinity' OR total < 1e-305 * greatest(m.n, 1) AND abs(anchor) < 1e-152
-                               AND (total > 0 OR anchor <> 0));
-    IF culprit IS NOT NULL THEN
-        RAISE numeric_value_out_of_range USING HINT = 'Rescale it in a view, to between 1e-150 and 1e150.',
-            MESSAGE = format('the values of column "%s" are too %s to square',
-                (madpca._source_features(source))[culprit], CASE WHEN squares[culprit] > 1 THEN 'large'
-                    ELSE 'small' END);
-    END IF;
-    -- _settled would look for the squares in a triangle, which has no place for a feature past 46,340.
-    m.shift := ARRAY(SELECT madpca._rounding_of_sum(a, b) FROM unnest(m.anchor, m.shift) AS f(a, b));
-    m.anchor := ARRAY(SELECT a + b FROM unnest(m.anchor, summary[4 + source.width : 3 + 2 * source.width]) AS f(a, b));
-    IF m.rows_used = 0 THEN
-        m := ROW(key, 0, 0, m.rows_dropped, NULL, NULL, NULL, gaps);
-    END IF;
-    RETURN m;
-END $$;
+LANGUAGE sql STABLE
+RETURN madpca._settled(madpca._moments_from_vector(key, summary, (source).width, is_diagonal => true), source);
 
 -- NULL for a group that cannot be fitted.
 CREATE OR REPLACE FUNCTION madpca._recipe(m madpca._moments, options madpca._options) RETURNS float8[]

@@ -82,7 +82,7 @@ DECLARE
     c integer;
 BEGIN
     fit := ROW(NULL, NULL, m.group_key, m.n, m.rows_used, m.rows_dropped, m.anchor, m.shift,
-               CASE WHEN NOT madpca._is_diagonal(m) THEN m.products END, 0, NULL, NULL, NULL, NULL, NULL, NULL);
+               CASE WHEN NOT m.is_diagonal THEN m.products END, 0, NULL, NULL, NULL, NULL, NULL, NULL);
     IF solutions IS NULL THEN
         RETURN fit;
     END IF;

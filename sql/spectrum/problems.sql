@@ -2,16 +2,10 @@
 --   a problem is  width, vectors wanted, whether it is graded, then the lower triangle;
 --   a solution is the number of vectors, all the eigenvalues (descending), then the vectors.
 
--- The wide solvers' moments hold only the diagonal of the products.
-CREATE OR REPLACE FUNCTION madpca._is_diagonal(m madpca._moments) RETURNS boolean
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN cardinality((m).anchor) > 1 AND cardinality((m).products) = cardinality((m).anchor);
-
 CREATE OR REPLACE FUNCTION madpca._scaling_of(m madpca._moments, options madpca._options)
 RETURNS madpca._scaling
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    is_diagonal CONSTANT boolean := madpca._is_diagonal(m);
     variance float8;
     std_dev float8[];
     scale float8[];
@@ -21,7 +15,7 @@ DECLARE
     largest float8 := 0;
 BEGIN
     FOR j IN 1 .. cardinality(m.anchor) LOOP
-        variance := m.products[CASE WHEN is_diagonal THEN j ELSE madpca._triangle(j, j) END];
+        variance := m.products[CASE WHEN m.is_diagonal THEN j ELSE madpca._triangle(j, j) END];
         variance := madpca._real_squares(variance, m.n, m.anchor[j], options.column_bits, j);
         variance := madpca._over(variance, m.n - options.ddof);
         std_dev[j] := sqrt(variance);
@@ -42,7 +36,7 @@ END $$;
 -- A row of weight 3 counts as three rows, except in wide data, where the extra components would be huge.
 CREATE OR REPLACE FUNCTION madpca._most_components(m madpca._moments) RETURNS integer
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN least(greatest((m).rows_used, CASE WHEN NOT madpca._is_diagonal(m) THEN floor((m).n) END),
+RETURN least(greatest((m).rows_used, CASE WHEN NOT (m).is_diagonal THEN floor((m).n) END),
              cardinality((m).anchor));
 
 -- Why a group cannot be fitted, or NULL if it can.
