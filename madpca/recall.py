@@ -1,7 +1,5 @@
 """How many true nearest neighbours survive a reduction, measured on a sample in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Plain results: rows of a relation, and moments."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
 from madpca.text import cell
 
 _MOST_SHOWN = 40

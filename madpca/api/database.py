@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn
 
 from madpca.api.model import Model
-from madpca.db import installing, packaged_sql
-from madpca.db.connection import Link
+from madpca.db import packaged_sql
 from madpca.db.connector import Connector
+from madpca.db.lenders import Target
 from madpca.db.relations import Output, Source, as_relation, relation_name
 from madpca.db.versions import installed_build
 from madpca.errors import InputError
@@ -26,8 +26,6 @@ from madpca.text import printable
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-    from madpca.db.connection import Target
 
 
 def _print_notice(message: str) -> None:
@@ -45,12 +43,6 @@ class Installation:
 
 class Database(Connector):
     """Made by `connect`. Each call is all or nothing, and threads may share the object."""
-
-    def __init__(
-        self, target: Target, schema: str | None, on_notice: Callable[[str], None], progress: bool | None
-    ) -> None:
-        super().__init__(Link(target), schema, on_notice, progress)
-        self._to_close = ExitStack()
 
     def __enter__(self) -> Database:
         return self
@@ -80,16 +72,21 @@ class Database(Connector):
     def install(self, *, plpython: bool = False, extensions: bool = True) -> Installation:
         """Install or upgrade. `plpython` creates that extension; `extensions=False` declines `cube`."""
         with self._bare_session("Installing") as session:
-            methods = installing.install(
-                session, self._named_schema, extensions=extensions, plpython=plpython
+            session.run(
+                packaged_sql.install_script(self._named_schema, extensions=extensions, plpython=plpython)
             )
-            return Installation(session.schema, packaged_sql.VERSION, methods)
+            # A superuser may be installing, so no function of the schema is called.
+            schema, methods = session.row(
+                "SELECT pg_catalog.current_setting('madpca.installed_in'),"
+                " pg_catalog.current_setting('madpca.found_methods')"
+            )
+        return Installation(schema, packaged_sql.VERSION, methods.split(", "))
 
     def uninstall(self, *, force: bool = False) -> None:
         """Remove madpca from its schema. Refuses while models exist, unless `force` is set."""
         with self._bare_session("Uninstalling") as session:
             session.find_schema(self._named_schema, to_delete=True)
-            installing.uninstall(session, force)
+            session.run(packaged_sql.uninstall_script(session.schema, force=force))
 
     def version(self) -> str:
         """The version that is installed in the database."""
@@ -100,8 +97,7 @@ class Database(Connector):
     def upgrade_outputs(self) -> Rows:
         """Convert this role's views and filled columns that version 0.1.0 made, if `install` could not."""
         with self._session("Converting", to_delete=True) as session:
-            rows = session.rows("SELECT output::pg_catalog.text, problem FROM @.upgrade_outputs()")
-            return Rows(session.column_names, rows)
+            return session.table("SELECT output::pg_catalog.text, problem FROM @.upgrade_outputs()")
 
     def methods(self) -> Rows:
         """The ways to compute moments in this server, and how to get the missing ones."""

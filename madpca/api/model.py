@@ -272,20 +272,19 @@ class Model(InMemoryModel):
     def _relation(self, relation: str, order: str) -> Rows:
         """Every column but `model`, and without groups `group_key`."""
         chosen = self._group.key_json if self._numbers.is_chosen else None
-        with self._connector._session("Reading") as session:
-            rows = session.rows(
-                f"SELECT * FROM @.{relation} WHERE model = $1"
-                f" AND ($2::pg_catalog.jsonb IS NULL OR group_key = $2) ORDER BY group_key, {order}",
-                self._stored_name,
-                chosen,
+        rows = self._connector._select(
+            f"SELECT * FROM @.{relation} WHERE model = $1"
+            f" AND ($2::pg_catalog.jsonb IS NULL OR group_key = $2) ORDER BY group_key, {order}",
+            self._stored_name,
+            chosen,
+        )
+        if not rows:
+            raise NotFoundError(
+                f'model "{self.name}" has been dropped or changed since it was read',
+                "Read it again with db.model.",
             )
-            if not rows:
-                raise NotFoundError(
-                    f'model "{self.name}" has been dropped or changed since it was read',
-                    "Read it again with db.model.",
-                )
-            first = 1 if rows[0][1] else 2
-            return Rows(session.column_names[first:], (row[first:] for row in rows))
+        columns = rows.columns[1 if rows[0]["group_key"] else 2 :]
+        return Rows(columns, (list(row.values())[-len(columns) :] for row in rows))
 
     def score_columns(self, table: sqlalchemy.FromClause) -> list[sqlalchemy.Label[Any]]:
         """The expressions `pc1`, `pc2`, ... over a table with the model's columns, for a `select()`."""

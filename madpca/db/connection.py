@@ -1,69 +1,46 @@
 """A psycopg connection inside a transaction, from whatever the user connected with."""
 
-from __future__ import annotations
-
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, TypeAlias
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from types import MappingProxyType
+from typing import Any, TypeAlias
 
 import psycopg
 from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
-from madpca.db.lenders import Connection, Own, lender_for
 from madpca.errors import Error, translated
 
-if TYPE_CHECKING:
-    import psycopg_pool
-    import sqlalchemy
-    import sqlalchemy.ext.asyncio
-    import sqlalchemy.orm
-
-    Target: TypeAlias = (
-        str
-        | psycopg.Connection[Any]
-        | psycopg_pool.ConnectionPool[Any]
-        | sqlalchemy.URL
-        | sqlalchemy.Engine
-        | sqlalchemy.ext.asyncio.AsyncEngine
-        | sqlalchemy.Connection
-        | sqlalchemy.orm.Session
-    )
+Connection: TypeAlias = psycopg.Connection[Any]
 
 
-class Link:
-    """Gives each call a transaction to itself."""
+class Link(ABC):
+    """Gives each call a transaction to itself. lenders.py has a subclass for each thing that users connect with."""
 
-    def __init__(self, target: Target) -> None:
-        self._lender = lender_for(target)
-        self.conninfo = self._lender.conninfo if isinstance(self._lender, Own) else None
-
-    def __str__(self) -> str:
-        return str(self._lender)
+    conninfo: str | None = None  # if madpca opened the connection
+    is_borrowed = False  # then the transaction is the caller's, and a lost connection cannot be replaced
+    settings: Mapping[str, str] = MappingProxyType({})  # for each transaction
+    schema_map: Mapping[str | None, str | None] = MappingProxyType({})  # SQLAlchemy's schema_translate_map
 
     @property
     def is_owned(self) -> bool:
         return self.conninfo is not None
 
-    @property
-    def is_borrowed(self) -> bool:
-        return self._lender.is_borrowed
-
-    @property
-    def schema_map(self) -> Mapping[str | None, str | None]:
-        return self._lender.schema_map
+    @abstractmethod
+    def lend(self) -> AbstractContextManager[Connection]:
+        """A connection that no other call uses meanwhile."""
 
     def open_another(self) -> Connection:
         """A new connection like the one that madpca opened."""
-        assert isinstance(self._lender, Own)
-        return self._lender.open_another()
+        raise NotImplementedError
 
-    def close(self) -> None:
-        self._lender.close()
+    def close(self) -> None:  # noqa: B027
+        """Only what madpca opened is closed."""
 
     def settings_for(self, connection: Connection) -> dict[str, str]:
         # The server would count the time in which NumPy works as idle.
-        settings = {"idle_in_transaction_session_timeout": "0", **self._lender.settings}
+        settings = {"idle_in_transaction_session_timeout": "0", **self.settings}
         server, client = map(connection.pgconn.parameter_status, (b"server_encoding", b"client_encoding"))
         # A SQL_ASCII database converts nothing, so only its user can say what else than UTF-8 it holds.
         if server != b"SQL_ASCII" or client == b"SQL_ASCII":
@@ -74,8 +51,8 @@ class Link:
     def transaction(self) -> Iterator[Connection]:
         """All or nothing. Inside a caller's transaction this is a savepoint, and commits nothing."""
         with translated(), ExitStack() as stack:
-            connection = self._begin(stack, may_retry=not self._lender.is_borrowed)
-            if self._lender.is_borrowed:
+            connection = self._begin(stack, may_retry=not self.is_borrowed)
+            if self.is_borrowed:
                 stack.enter_context(local_settings(connection, self.settings_for(connection)))
             else:
                 set_locally(connection, self.settings_for(connection))
@@ -86,9 +63,9 @@ class Link:
         connection = None
         try:
             with ExitStack() as attempt:
-                connection = attempt.enter_context(self._lender.lend())
+                connection = attempt.enter_context(self.lend())
                 is_idle = connection.info.transaction_status == TransactionStatus.IDLE
-                if self._lender.is_borrowed and is_idle and not connection.autocommit:
+                if self.is_borrowed and is_idle and not connection.autocommit:
                     # This begins the transaction that the caller will end.
                     connection.execute("SELECT", prepare=False)
                 attempt.enter_context(connection.transaction())

@@ -1,28 +1,46 @@
 """The part of a `Database` that opens a session for each call."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
-from madpca.db.connection import Link
+from psycopg.errors import Diagnostic
+
+from madpca.db.lenders import Target, link_to
 from madpca.db.progress import Progress
-from madpca.db.session import Session, open_session
+from madpca.db.session import Session
 from madpca.db.versions import Need, matching_version
 from madpca.results import Rows
+
+_PROGRESS_SQLSTATE = "01P99"
 
 
 class Connector:
     def __init__(
-        self, link: Link, schema: str | None, on_notice: Callable[[str], None], progress: bool | None
+        self, target: Target, schema: str | None, on_notice: Callable[[str], None], progress: bool | None
     ) -> None:
-        self._link = link
+        self._link = link_to(target)
         self._named_schema = schema
         self._on_notice = on_notice
         self._progress = progress
+        self._to_close = ExitStack()  # what goes when the connection does
 
     @contextmanager
     def _bare_session(self, description: str) -> Iterator[Session]:
-        with open_session(self._link, self._on_notice, Progress(description, self._progress)) as session:
-            yield session
+        progress = Progress(description, self._progress)
+
+        def handle(notice: Diagnostic) -> None:
+            message = notice.message_primary or ""
+            if notice.sqlstate == _PROGRESS_SQLSTATE:
+                progress.advance(float(message))
+            elif notice.source_function == "exec_stmt_raise" or notice.severity_nonlocalized == "WARNING":
+                self._on_notice(f"{message}\nHINT: {notice.message_hint}" if notice.message_hint else message)
+
+        with self._link.transaction() as connection, progress:
+            connection.add_notice_handler(handle)
+            try:
+                yield Session(self._link, connection, progress)
+            finally:
+                connection.remove_notice_handler(handle)
 
     @contextmanager
     def _session(
@@ -35,8 +53,7 @@ class Connector:
 
     def _select(self, query: str, *parameters: object) -> Rows:
         with self._session("Reading") as session:
-            rows = session.rows(query, *parameters)
-            return Rows(session.column_names, rows)
+            return session.table(query, *parameters)
 
     @property
     def schema(self) -> str:

@@ -1,45 +1,41 @@
-"""Where a call gets its psycopg connection: one class for each thing that users connect with."""
+"""Where a call gets its psycopg connection: one kind of Link for each thing that users connect with."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import psycopg
 from psycopg.pq import TransactionStatus
 
 from madpca.db import conninfo, turns
+from madpca.db.connection import Connection, Link
 from madpca.errors import Error, InputError, translated
 
 if TYPE_CHECKING:
     import psycopg_pool
     import sqlalchemy
+    import sqlalchemy.ext.asyncio
     import sqlalchemy.orm
 
-Connection: TypeAlias = psycopg.Connection[Any]
+Target: TypeAlias = Union[
+    str,
+    Connection,
+    "psycopg_pool.ConnectionPool[Any]",
+    "sqlalchemy.URL",
+    "sqlalchemy.Engine",
+    "sqlalchemy.ext.asyncio.AsyncEngine",
+    "sqlalchemy.Connection",
+    "sqlalchemy.orm.Session",
+]
 
 
-class Lender(ABC):
-    is_borrowed = False  # then the transaction is the caller's, and a lost connection cannot be replaced
-    settings: Mapping[str, str] = MappingProxyType({})  # for each transaction
-    schema_map: Mapping[str | None, str | None] = MappingProxyType({})  # SQLAlchemy's schema_translate_map
-
-    @abstractmethod
-    def lend(self) -> AbstractContextManager[Connection]:
-        """A connection that no other call uses meanwhile."""
-
-    def close(self) -> None:  # noqa: B027
-        """Only what madpca opened is closed."""
-
-
-class Own(Lender):
+class Own(Link):
     """A connection that madpca opens, and opens again when it is lost or was a parent process's."""
 
     def __init__(self, conninfo: str) -> None:
-        self.conninfo = conninfo
+        self.conninfo: str = conninfo
         self._is_closed = False
         self._connection = self._open()
 
@@ -119,7 +115,7 @@ class EngineUrl(Own):
         self.settings = {"search_path": path, "role": role}
 
 
-class Borrowed(Lender):
+class Borrowed(Link):
     is_borrowed = True
 
     def __init__(self, connection: Connection) -> None:
@@ -133,7 +129,7 @@ class Borrowed(Lender):
         return _exclusive(self._connection)
 
 
-class Pool(Lender):
+class Pool(Link):
     def __init__(self, pool: psycopg_pool.ConnectionPool[Any]) -> None:
         self._pool = pool
         if not pool.closed:  # otherwise each worker may open it after a fork
@@ -153,7 +149,7 @@ class Pool(Lender):
                     self._pool.check()
 
 
-class Engine(Lender):
+class Engine(Link):
     def __init__(self, engine: sqlalchemy.Engine) -> None:
         self._engine = engine
         self.schema_map = _schema_map(engine)
@@ -176,7 +172,7 @@ class Engine(Lender):
                 yield driver
 
 
-class SqlAlchemyBorrowed(Lender):
+class SqlAlchemyBorrowed(Link):
     """A SQLAlchemy connection or session."""
 
     is_borrowed = True
@@ -207,7 +203,7 @@ class SqlAlchemyBorrowed(Lender):
                 yield driver
 
 
-def lender_for(target: Any) -> Lender:
+def link_to(target: Any) -> Link:
     if isinstance(target, str):
         return Own(conninfo.from_text(target))
     if isinstance(target, psycopg.Connection):

@@ -17,7 +17,7 @@ VERSION = version("madpca")
 READING_INTERFACE = 1
 # An upgrade locks the ledger, and makes the private functions and types anew. So a call takes this lock before it
 # uses any of them. The table is never read, so this needs no privilege on it.
-AWAIT_UPGRADE = "WHERE false AND EXISTS (SELECT FROM @extschema@._madpca_installation)"
+AWAIT_UPGRADE = "WHERE false AND EXISTS (SELECT FROM {schema}._madpca_installation)"
 _SETTINGS = ("debug", "filling", "found_methods", "installed_in", "schema", "sql")
 
 
@@ -131,7 +131,7 @@ def _as_entry_points(sql: str) -> str:
     public = r"CREATE OR REPLACE (?:FUNCTION|PROCEDURE) @extschema@\.(?!_|uninstall)[^;]*? AS \$\$"
     # PL/pgSQL takes its options only at the very start.
     marked = re.sub(rf"({public}(?:\s*#[^\n]*\n)?)(.*?)\$\$", waiting, sql, flags=re.DOTALL)
-    return marked.replace("@await_upgrade@", AWAIT_UPGRADE)
+    return marked.replace("@await_upgrade@", AWAIT_UPGRADE.format(schema="@extschema@"))
 
 
 @cache

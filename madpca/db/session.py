@@ -1,31 +1,29 @@
-"""One call's work in the database: its transaction, its schema and the server's messages."""
+"""One call's queries, and how their parameters are sent."""
 
 from __future__ import annotations
 
 import json
 import struct
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from psycopg import RawCursor, errors, postgres, pq, sql
+from psycopg import RawCursor, postgres, pq, sql
 from psycopg.adapt import Dumper
 from psycopg.rows import tuple_row
 from psycopg.types.json import set_json_loads
 
 from madpca.db import packaged_sql
-from madpca.db.connection import Link
-from madpca.db.lenders import Connection
+from madpca.db.connection import Connection, Link
 from madpca.db.progress import Progress
 from madpca.errors import InputError, InstallationError
 from madpca.kernels.spectrum import ARRAY_CELL
+from madpca.results import Rows
 
 Floats = NDArray[np.float64]
-_PROGRESS_SQLSTATE = "01P99"
 
 
 @dataclass(frozen=True)
@@ -114,10 +112,9 @@ class Session:
         prefix = sql.Identifier(self.schema).as_string(self.connection) + "." if self.schema else ""
         return self.run(query.replace("@.", prefix), *parameters).fetchall()
 
-    @property
-    def column_names(self) -> list[str]:
-        """Of the last query."""
-        return [column.name for column in self._cursor.description or []]
+    def table(self, query: str, *parameters: object) -> Rows:
+        rows = self.rows(query, *parameters)
+        return Rows([column.name for column in self._cursor.description or []], rows)
 
     def row(self, query: str, *parameters: object) -> tuple[Any, ...]:
         return self.rows(query, *parameters)[0]
@@ -148,20 +145,3 @@ class Session:
                 "Name one with --schema, schema= or MADPCA_SCHEMA.",
             )
         self.schema = named or found[0]
-
-
-@contextmanager
-def open_session(link: Link, on_notice: Callable[[str], None], progress: Progress) -> Iterator[Session]:
-    def handle(notice: errors.Diagnostic) -> None:
-        message = notice.message_primary or ""
-        if notice.sqlstate == _PROGRESS_SQLSTATE:
-            progress.advance(float(message))
-        elif notice.source_function == "exec_stmt_raise" or notice.severity_nonlocalized == "WARNING":
-            on_notice(f"{message}\nHINT: {notice.message_hint}" if notice.message_hint else message)
-
-    with link.transaction() as connection, progress:
-        connection.add_notice_handler(handle)
-        try:
-            yield Session(link, connection, progress)
-        finally:
-            connection.remove_notice_handler(handle)

@@ -1,7 +1,5 @@
 """More connections that see the rows as a session does. They are a help, and never a need."""
 
-from __future__ import annotations
-
 import selectors
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -9,8 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 import psycopg
 from psycopg import pq, sql
 
-from madpca.db.connection import set_locally
-from madpca.db.lenders import Connection
+from madpca.db.connection import Connection, set_locally
 from madpca.db.session import Session
 from madpca.errors import Error
 

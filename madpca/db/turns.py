@@ -1,7 +1,5 @@
 """Who may use a connection: one call at a time, and only in the process that opened it."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Iterator

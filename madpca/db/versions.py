@@ -41,7 +41,7 @@ def installed_build(session: Session) -> Build:
 @contextmanager
 def matching_version(session: Session, need: Need) -> Iterator[None]:
     """Waits for an upgrade that is under way, and keeps the next one waiting until the transaction ends."""
-    session.rows("SELECT " + packaged_sql.AWAIT_UPGRADE.replace("@extschema@", "@"))
+    session.rows("SELECT " + packaged_sql.AWAIT_UPGRADE.format(schema="@"))
     schema, client = installed_build(session), packaged_sql.build()
     if schema.checksum == client.checksum:
         yield

@@ -14,8 +14,7 @@ import psycopg
 from psycopg import sql
 from threadpoolctl import ThreadpoolController
 
-from madpca.db.connection import local_settings
-from madpca.db.lenders import Connection
+from madpca.db.connection import Connection, local_settings
 from madpca.db.session import Floats, Opaque, Session, cursor_of
 from madpca.db.snapshot import extra_connections
 from madpca.kernels import moments as kernel

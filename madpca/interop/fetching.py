@@ -1,7 +1,5 @@
 """A query's rows as Arrow batches, in constant memory."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Rows in CSV and Parquet files."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from itertools import chain

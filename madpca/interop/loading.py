@@ -1,7 +1,5 @@
 """load: a data frame into a table, by binary COPY."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Arrow arrays from PostgreSQL's binary records, a column at a time."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """apply's result, brought to the client instead of written."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from decimal import Decimal

@@ -1,7 +1,5 @@
 """Values in memory as arrays of floats, with NaN for whatever is missing."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal

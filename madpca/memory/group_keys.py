@@ -1,7 +1,5 @@
 """Finding a key's group in memory, by the rule that `apply` follows in SQL."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

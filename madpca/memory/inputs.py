@@ -1,7 +1,5 @@
 """The one reader of rows in memory. Whatever has names is matched by name, and the rest by position."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """One group column's values, compared as PostgreSQL compares its type."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """What a model can do in memory, with no database: scikit-learn's attributes, and transforms."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Sequence
 from datetime import datetime

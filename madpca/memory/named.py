@@ -1,7 +1,5 @@
 """Finding the names in an input: the columns of a frame, the fields of a row, the labels of a Series."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, is_dataclass
 from numbers import Integral

@@ -1,7 +1,5 @@
 """From rows to scores and back, in NumPy."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Each chart of the report as an Altair chart."""
 
-from __future__ import annotations
-
 import altair
 
 from madpca.errors import InputError

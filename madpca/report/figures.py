@@ -1,7 +1,5 @@
 """The numbers of one group that are worth showing, and the words that go with them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import combinations

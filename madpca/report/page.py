@@ -1,7 +1,5 @@
 """The report: one HTML page that holds its own scripts and data."""
 
-from __future__ import annotations
-
 from functools import cache
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Rows of a source for a report. The server computes their scores; see sql/projection/preview.sql."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A model in the terminal, for people and for scripts."""
 
-from __future__ import annotations
-
 import json
 import math
 import shlex
