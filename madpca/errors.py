@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
 
-import psycopg
-
 _PACKAGE = f"{Path(__file__).parent}{os.sep}"
 
 
@@ -64,6 +62,8 @@ _BY_SQLSTATE: dict[str, type[Error]] = {
 @contextmanager
 def translated() -> Iterator[None]:
     """Raise the driver's errors as madpca's, without the server's screen of CONTEXT."""
+    import psycopg  # here, so that the command line can name errors and options without loading the driver
+
     try:
         yield
     except psycopg.Error as error:

@@ -2,22 +2,24 @@
 
 import signal
 import sys
-from importlib.metadata import version
+from collections.abc import Callable
 
 from cyclopts import App, Parameter
 
 import madpca
 from madpca.cli import files, madlib, models, report, scores, setup, show, vectors
+from madpca.cli.common import with_connection
+from madpca.text import printable
 
 app = App(
     name="madpca",
     help="Principal component analysis inside PostgreSQL.",
     help_format="plaintext",
-    version=lambda: version("madpca"),
+    version=lambda: str(madpca.__version__),
     default_parameter=Parameter(negative=()),
     result_action="return_none",
 )
-_GROUPS = {
+_GROUPS: dict[str, list[Callable[..., None]]] = {
     "Setting up": [
         *(setup.demo, setup.install, setup.uninstall, setup.sql, setup.version),
         *(setup.methods, setup.grant_access, setup.revoke_access, setup.upgrade_outputs),
@@ -37,8 +39,8 @@ _GROUPS = {
 }
 for group, commands in _GROUPS.items():
     for position, command in enumerate(commands):
-        app.command(command, group=group, sort_key=position)  # type: ignore[call-overload]
-app.command(models.drop, name="drop-model", show=False)
+        app.command(with_connection(command), group=group, sort_key=position)
+app.command(with_connection(models.drop), name="drop-model", show=False)
 
 
 def main() -> None:
@@ -51,6 +53,4 @@ def main() -> None:
     except BrokenPipeError:
         sys.exit(141)
     except (madpca.Error, OSError) as error:
-        from madpca.text import printable
-
         sys.exit(f"ERROR: {printable(str(error))}")

@@ -1,16 +1,23 @@
-"""Options that several commands share."""
+"""What several commands share: their options, their connection and their way of printing."""
 
 import csv
+import inspect
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from functools import wraps
+from typing import Annotated, TypeAlias
 
 from cyclopts import Parameter, Token
 
-if TYPE_CHECKING:
-    from madpca import Database, Rows
+import madpca
+from madpca.options import Layout, Method, Missing, Solver
+from madpca.text import printable
+
+# In quotes, so that they are not loaded before a command runs.
+Database: TypeAlias = "madpca.Database"
+Model: TypeAlias = "madpca.Model"
 
 
 def whole_numbers(_: object, tokens: Sequence[Token]) -> list[int]:
@@ -31,15 +38,23 @@ def _whole_number(kind: object, tokens: Sequence[Token]) -> int:
     return whole_numbers(kind, tokens)[0]
 
 
-Integer = Annotated[int, Parameter(converter=_whole_number)]
-Names = Annotated[list[str] | None, Parameter(consume_multiple=True, json_list=False)]
-Precision = Annotated[bool | None, Parameter(negative="--no-single-precision")]
-Method = Literal["auto", "aggregates", "blocks", "numpy", "client"]
-
-
-def split_names(given: list[str] | None) -> list[str] | None:
+def split_names(given: Iterable[str]) -> list[str]:
     """`a b` and `a,b` are the same. A name with a comma goes in double quotes, as in CSV."""
-    return None if given is None else [name for row in csv.reader(given) for name in row]
+    return [name for row in csv.reader(given) for name in row]
+
+
+def _names(_: object, tokens: Sequence[Token]) -> list[str]:
+    return split_names(token.value for token in tokens)
+
+
+Integer = Annotated[int, Parameter(converter=_whole_number)]
+Names = Annotated[list[str] | None, Parameter(converter=_names, consume_multiple=True, json_list=False)]
+Precision = Annotated[bool | None, Parameter(negative="--no-single-precision")]
+StoredModel = Annotated[str, Parameter(help="A stored model.")]
+NewModel = Annotated[str, Parameter(help="The name to store the model under.")]
+ReplaceModel = Annotated[bool, Parameter(help="Overwrite a model of that name.")]
+NewTable = Annotated[str, Parameter(help="The table to create.")]
+ScoredSource = Annotated[str, Parameter(help="A table or view with the model's columns.")]
 
 
 @Parameter(name="*", group="Connection")
@@ -50,13 +65,22 @@ class Connection:
     schema: str | None = None
     """madpca's schema. Default: MADPCA_SCHEMA, else wherever it is installed."""
 
-    def open(self) -> "Database":
-        import madpca
 
-        return madpca.connect(self.dsn, self.schema)
+def with_connection(command: Callable[..., None]) -> Callable[..., None]:
+    """If the command takes `db`, it gets the options of `Connection`, and runs on the database that they name."""
+    if "db" not in command.__annotations__:
+        return command
 
+    @wraps(command)
+    def run(*arguments: object, connection: Connection = Connection(), **options: object) -> None:
+        with madpca.connect(connection.dsn, connection.schema) as db:
+            command(db, *arguments, **options)
 
-DEFAULT_CONNECTION = Connection()
+    _, *own = inspect.signature(command).parameters.values()
+    added = inspect.Parameter("connection", inspect.Parameter.KEYWORD_ONLY, default=Connection())
+    run.__signature__ = inspect.Signature([*own, added])  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in own} | {"connection": Connection}
+    return run
 
 
 @Parameter(name="*")
@@ -69,10 +93,6 @@ class Scan:
     single_precision: Precision = None
     """Allow products in single precision. Default: for real arrays and vectors, where that is faster."""
 
-    def options(self) -> dict[str, Any]:
-        lists = ("features", "exclude", "group_by")
-        return {name: split_names(value) if name in lists else value for name, value in vars(self).items()}
-
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +103,7 @@ class Data(Scan):
     """Columns to leave out of the default features."""
     ddof: Integer | None = None
     """Divide by n - ddof. Default: 1."""
-    missing: Literal["drop", "mean", "error"] | None = None
+    missing: Missing | None = None
     """What to do with NULL and NaN. Default: drop the rows, up to half of them."""
     group_by: Names = None
     """One result per combination of these columns."""
@@ -113,25 +133,36 @@ class Components:
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Solving:
-    solver: Literal["auto", "covariance", "gram", "randomized"] | None = None
+    solver: Solver | None = None
     """How to find the components. Default: auto, by the shape of the data."""
     extra_passes: Integer | None = None
     """The most passes that the solver randomized adds to its first two. Default: until it is accurate."""
 
 
-def say(message: str) -> None:
-    from madpca.text import printable
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    keep: Names = None
+    """Columns to carry beside the scores. Default: all but the features."""
+    n_components: Integer | None = None
+    """Use only the first ones."""
+    layout: Layout | None = None
+    """Columns pc1, pc2, ..., or one column "scores". Default: like the input."""
+    diagnostics: bool = False
+    """Add reconstruction_error, t2 and is_outlier."""
+    alpha: float = 0.01
+    """The share of ordinary rows that is_outlier flags."""
 
+
+def say(message: str) -> None:
     print(printable(message))
 
 
 def warn(message: str) -> None:
-    from madpca.text import printable
-
     print(f"WARNING: {printable(message)}", file=sys.stderr)
 
 
-def print_table(rows: "Rows", title: str | None = None) -> None:
+def print_table(rows: "madpca.Rows", title: str | None = None) -> None:
     from madpca.terminal import print_rows
 
     print_rows(rows.columns, [list(row.values()) for row in rows], title)

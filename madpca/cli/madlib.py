@@ -1,10 +1,14 @@
 """Commands for MADlib's functions. Their arguments have MADlib's names, and columns are named as in SQL."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from madpca.cli.common import DEFAULT_CONNECTION, Connection, Integer, Names, say, split_names
+from madpca.cli.common import Database, Integer, Names, NewModel, NewTable, ReplaceModel, StoredModel, say
+
+NewPcTable = Annotated[str, Parameter(help="The table to create. The means go to PC_TABLE_mean.")]
+CellsTable = Annotated[str, Parameter(help="A table with a row for each cell.")]
 
 
 @Parameter(name="*")
@@ -46,43 +50,34 @@ class Variables:
     """Accepted, with no effect."""
 
 
-_TRAINING, _PROJECTING, _VARIABLES = Training(), Projecting(), Variables()
-
-
-def _call(connection: Connection, function: str, *arguments: object, **options: object) -> object:
+def _call(db: Database, function: str, *arguments: object, **options: object) -> object:
     from psycopg import sql
 
     # Parameters of no stated type leave the choice among the function's forms to their names.
     given = [None if value is None else str(value) for value in (*arguments, *options.values())]
     names = [""] * len(arguments) + [f"{sql.Identifier(name).as_string()} => " for name in options]
     listed = ", ".join(f"{name}${i}" for i, name in enumerate(names, 1))
-    with connection.open() as db, db._session(f"Running {function}") as session:
+    with db._session(f"Running {function}") as session:
         return session.value(f"SELECT @.{function}({listed})::pg_catalog.text", *given)
 
 
 def pca_train(
-    source_table: str,
-    pc_table: str,
-    row_id: str,
-    /,
-    *,
-    training: Training = _TRAINING,
-    connection: Connection = DEFAULT_CONNECTION,
+    db: Database, source_table: str, pc_table: NewPcTable, row_id: str, /, *, training: Training = Training()
 ) -> None:
     """Write a table's principal components in MADlib's layout.
 
     Args:
         source_table: A table with an id, and one array column or numeric columns.
-        pc_table: The table to create. The means go to PC_TABLE_mean.
         row_id: The id column.
     """
-    _call(connection, "pca_train", source_table, pc_table, row_id, **vars(training))
+    _call(db, "pca_train", source_table, pc_table, row_id, **vars(training))
     say(f"Wrote the components to {pc_table}.")
 
 
 def pca_sparse_train(
-    source_table: str,
-    pc_table: str,
+    db: Database,
+    source_table: CellsTable,
+    pc_table: NewPcTable,
     row_id: str,
     col_id: str,
     val_id: str,
@@ -90,14 +85,11 @@ def pca_sparse_train(
     col_dim: Integer,
     /,
     *,
-    training: Training = _TRAINING,
-    connection: Connection = DEFAULT_CONNECTION,
+    training: Training = Training(),
 ) -> None:
     """As pca-train, for a matrix given as (row, column, value).
 
     Args:
-        source_table: A table with a row for each cell.
-        pc_table: The table to create. The means go to PC_TABLE_mean.
         row_id: The column with each cell's row, from 1.
         col_id: The column with each cell's column, from 1.
         val_id: The column with each cell's value.
@@ -105,36 +97,36 @@ def pca_sparse_train(
         col_dim: How many columns the matrix has.
     """
     cells = (row_id, col_id, val_id, row_dim, col_dim)
-    _call(connection, "pca_sparse_train", source_table, pc_table, *cells, **vars(training))
+    _call(db, "pca_sparse_train", source_table, pc_table, *cells, **vars(training))
     say(f"Wrote the components to {pc_table}.")
 
 
 def pca_project(
+    db: Database,
     source_table: str,
     pc_table: str,
-    out_table: str,
+    out_table: NewTable,
     row_id: str,
     /,
     *,
-    projecting: Projecting = _PROJECTING,
-    connection: Connection = DEFAULT_CONNECTION,
+    projecting: Projecting = Projecting(),
 ) -> None:
     """Write a table's scores, for a model that pca-train wrote.
 
     Args:
         source_table: A table with an id and the model's features.
         pc_table: The model's table of components.
-        out_table: The table to create.
         row_id: The id column.
     """
-    _call(connection, "pca_project", source_table, pc_table, out_table, row_id, **vars(projecting))
+    _call(db, "pca_project", source_table, pc_table, out_table, row_id, **vars(projecting))
     say(f"Wrote the scores to {out_table}.")
 
 
 def pca_sparse_project(
-    source_table: str,
+    db: Database,
+    source_table: CellsTable,
     pc_table: str,
-    out_table: str,
+    out_table: NewTable,
     row_id: str,
     col_id: str,
     val_id: str,
@@ -142,15 +134,12 @@ def pca_sparse_project(
     col_dim: Integer,
     /,
     *,
-    projecting: Projecting = _PROJECTING,
-    connection: Connection = DEFAULT_CONNECTION,
+    projecting: Projecting = Projecting(),
 ) -> None:
     """As pca-project, for a matrix given as (row, column, value).
 
     Args:
-        source_table: A table with a row for each cell.
         pc_table: The model's table of components.
-        out_table: The table to create.
         row_id: The column with each cell's row, from 1.
         col_id: The column with each cell's column, from 1.
         val_id: The column with each cell's value.
@@ -158,17 +147,12 @@ def pca_sparse_project(
         col_dim: How many columns the matrix has.
     """
     cells = (row_id, col_id, val_id, row_dim, col_dim)
-    _call(connection, "pca_sparse_project", source_table, pc_table, out_table, *cells, **vars(projecting))
+    _call(db, "pca_sparse_project", source_table, pc_table, out_table, *cells, **vars(projecting))
     say(f"Wrote the scores to {out_table}.")
 
 
 def covariance(
-    source_table: str,
-    output_table: str,
-    /,
-    *,
-    variables: Variables = _VARIABLES,
-    connection: Connection = DEFAULT_CONNECTION,
+    db: Database, source_table: str, output_table: str, /, *, variables: Variables = Variables()
 ) -> None:
     """Write a covariance matrix in MADlib's layout.
 
@@ -176,16 +160,11 @@ def covariance(
         source_table: A table or view.
         output_table: The table to create. A summary goes to OUTPUT_TABLE_summary.
     """
-    say(str(_call(connection, "covariance", source_table, output_table, **vars(variables))))
+    say(str(_call(db, "covariance", source_table, output_table, **vars(variables))))
 
 
 def correlation(
-    source_table: str,
-    output_table: str,
-    /,
-    *,
-    variables: Variables = _VARIABLES,
-    connection: Connection = DEFAULT_CONNECTION,
+    db: Database, source_table: str, output_table: str, /, *, variables: Variables = Variables()
 ) -> None:
     """Write a correlation matrix in MADlib's layout.
 
@@ -193,78 +172,48 @@ def correlation(
         source_table: A table or view.
         output_table: The table to create. A summary goes to OUTPUT_TABLE_summary.
     """
-    say(str(_call(connection, "correlation", source_table, output_table, **vars(variables))))
+    say(str(_call(db, "correlation", source_table, output_table, **vars(variables))))
 
 
 def matrix_densify(
-    matrix_in: str,
-    in_args: str,
-    matrix_out: str,
-    /,
-    *,
-    out_args: str | None = None,
-    connection: Connection = DEFAULT_CONNECTION,
+    db: Database, matrix_in: CellsTable, in_args: str, matrix_out: NewTable, /, *, out_args: str | None = None
 ) -> None:
     """Write a matrix given as (row, column, value) with one array for each row.
 
     Args:
-        matrix_in: A table with a row for each cell.
         in_args: Its columns, as in 'row=i, col=j, val=x'.
-        matrix_out: The table to create.
         out_args: Other names for its columns, as in 'row=id, val=vec'.
     """
-    say(f"Wrote {_call(connection, 'matrix_densify', matrix_in, in_args, matrix_out, out_args)}.")
+    say(f"Wrote {_call(db, 'matrix_densify', matrix_in, in_args, matrix_out, out_args)}.")
 
 
 def matrix_sparsify(
-    matrix_in: str,
-    in_args: str,
-    matrix_out: str,
-    /,
-    *,
-    out_args: str | None = None,
-    connection: Connection = DEFAULT_CONNECTION,
+    db: Database, matrix_in: str, in_args: str, matrix_out: NewTable, /, *, out_args: str | None = None
 ) -> None:
     """Write the non-zeros of a table of arrays as (row, column, value).
 
     Args:
         matrix_in: A table with an array for each row.
         in_args: Its columns, as in 'row=id, val=vec'.
-        matrix_out: The table to create.
         out_args: Other names for its columns, as in 'row=i, col=j, val=x'.
     """
-    say(f"Wrote {_call(connection, 'matrix_sparsify', matrix_in, in_args, matrix_out, out_args)}.")
+    say(f"Wrote {_call(db, 'matrix_sparsify', matrix_in, in_args, matrix_out, out_args)}.")
 
 
 def import_madlib(
-    model: str,
-    pc_table: str,
-    /,
-    *,
-    features: Names = None,
-    replace: bool = False,
-    connection: Connection = DEFAULT_CONNECTION,
+    db: Database, model: NewModel, pc_table: str, /, *, features: Names = None, replace: ReplaceModel = False
 ) -> None:
     """Store a model from MADlib's tables.
 
     Args:
-        model: The name to store the model under.
         pc_table: The table of components.
         features: The source's columns in order, or its one array column. Default: as pca-train recorded them.
-        replace: Overwrite a model of that name.
     """
-    with connection.open() as db:
-        db.import_madlib(model, pc_table, features=split_names(features), replace=replace)
+    db.import_madlib(model, pc_table, features=features, replace=replace)
     say(f"Imported model {model}.")
 
 
-def export_madlib(model: str, pc_table: str, /, *, connection: Connection = DEFAULT_CONNECTION) -> None:
-    """Write a stored model as MADlib's tables.
-
-    Args:
-        model: A stored model.
-        pc_table: The table to create. The means go to PC_TABLE_mean.
-    """
-    with connection.open() as db:
-        db.model(model).export_madlib(pc_table)
+def export_madlib(db: Database, model: StoredModel, pc_table: NewPcTable, /) -> None:
+    """Write a stored model as MADlib's tables."""
+    db.model(model).export_madlib(pc_table)
     say(f"Wrote the components to {pc_table}.")

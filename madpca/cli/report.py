@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from madpca.cli.common import DEFAULT_CONNECTION, Connection, Integer, Names, say, split_names
+from madpca.cli.common import Database, Integer, Names, StoredModel, say
 from madpca.cli.show import read_model
 
 
 def report(
-    model: str,
+    db: Database,
+    model: StoredModel,
     /,
     *,
     output: Path,
@@ -21,12 +22,10 @@ def report(
     n_components: Integer = 10,
     n_features: Integer = 30,
     group_key: str | None = None,
-    connection: Connection = DEFAULT_CONNECTION,
 ) -> None:
     """Write a model's charts and tables to one HTML page, which needs no network.
 
     Args:
-        model: A stored model.
         output: The file to write or overwrite.
         source: Add scores and outliers of this table or view. Without it the page holds no rows.
         color: The column of the source that colours the points.
@@ -39,17 +38,16 @@ def report(
         n_features: Show at most this many features in the heat map.
         group_key: Only this group, as a JSON object.
     """
-    with connection.open() as db:
-        written = read_model(db, model, group_key).report(
-            output,
-            source=source,
-            color=color,
-            keep=split_names(keep),
-            n_points=n_points,
-            n_outliers=n_outliers,
-            alpha=alpha,
-            threshold=threshold,
-            n_components=n_components,
-            n_features=n_features,
-        )
+    written = read_model(db, model, group_key).report(
+        output,
+        source=source,
+        color=color,
+        keep=keep,
+        n_points=n_points,
+        n_outliers=n_outliers,
+        alpha=alpha,
+        threshold=threshold,
+        n_components=n_components,
+        n_features=n_features,
+    )
     say(f"Wrote {written}")

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from madpca.cli.common import DEFAULT_CONNECTION, Connection, print_table, say
+import madpca
+from madpca.cli.common import Connection, Database, print_table, say
 
 Extensions = Annotated[bool, Parameter(negative="--no-extensions")]
 
@@ -22,7 +23,7 @@ def demo(*, psql: bool = False) -> None:
 
 
 def install(
-    *, plpython: bool = False, extensions: Extensions = True, connection: Connection = DEFAULT_CONNECTION
+    *, plpython: bool = False, extensions: Extensions = True, connection: Connection = Connection()
 ) -> None:
     """Install or upgrade madpca in a database.
 
@@ -30,25 +31,22 @@ def install(
         plpython: Also create PL/Python, for the fastest method. Needs a superuser.
         extensions: Create the extension cube, if this role may.
     """
-    import madpca
-
     with madpca.connect(connection.dsn, connection.schema, on_notice=say) as db:
         db.install(plpython=plpython, extensions=extensions)
 
 
-def uninstall(*, force: bool = False, connection: Connection = DEFAULT_CONNECTION) -> None:
+def uninstall(db: Database, *, force: bool = False) -> None:
     """Remove madpca from its schema.
 
     Args:
         force: Delete the stored models too.
     """
-    with connection.open() as db:
-        db.uninstall(force=force)
+    db.uninstall(force=force)
     say("Uninstalled madpca.")
 
 
 def sql(
-    *, plpython: bool = False, extensions: Extensions = True, connection: Connection = DEFAULT_CONNECTION
+    *, plpython: bool = False, extensions: Extensions = True, connection: Connection = Connection()
 ) -> None:
     """Print the install script, for psql or a migration tool. It does not connect.
 
@@ -62,42 +60,37 @@ def sql(
     print(install_script(schema, extensions=extensions, plpython=plpython), end="")
 
 
-def version(*, connection: Connection = DEFAULT_CONNECTION) -> None:
+def version(db: Database) -> None:
     """Print the version that is installed in the database."""
-    with connection.open() as db:
-        say(db.version())
+    say(db.version())
 
 
-def upgrade_outputs(*, connection: Connection = DEFAULT_CONNECTION) -> None:
+def upgrade_outputs(db: Database) -> None:
     """Convert your views and filled columns that version 0.1.0 made, if install could not."""
-    with connection.open() as db:
-        print_table(db.upgrade_outputs())
+    print_table(db.upgrade_outputs())
 
 
-def methods(*, connection: Connection = DEFAULT_CONNECTION) -> None:
+def methods(db: Database) -> None:
     """List the ways to compute moments in this server, and how to get the missing ones."""
-    with connection.open() as db:
-        print_table(db.methods())
+    print_table(db.methods())
 
 
-def grant_access(role: str, /, *, write: bool = False, connection: Connection = DEFAULT_CONNECTION) -> None:
+def grant_access(db: Database, role: str, /, *, write: bool = False) -> None:
     """Let a role read and apply every model of the schema.
 
     Args:
         role: The role's name, without quotes.
         write: It may also fit, update and drop them.
     """
-    with connection.open() as db:
-        db.grant_access(role, write=write)
+    db.grant_access(role, write=write)
     say(f"{role} can now {'read and write' if write else 'read'} the models.")
 
 
-def revoke_access(role: str, /, *, connection: Connection = DEFAULT_CONNECTION) -> None:
+def revoke_access(db: Database, role: str, /) -> None:
     """Take back all that grant-access gave a role.
 
     Args:
         role: The role's name, without quotes.
     """
-    with connection.open() as db:
-        db.revoke_access(role)
+    db.revoke_access(role)
     say(f"Revoked the access of {role}.")

@@ -1,12 +1,9 @@
 """The command that shows a model."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import madpca
-from madpca.cli.common import DEFAULT_CONNECTION, Connection, Integer
-
-if TYPE_CHECKING:
-    from madpca import Database, Model
+from madpca.cli.common import Database, Integer, Model, StoredModel
 
 
 def read_key(text: str) -> dict[str, Any]:
@@ -19,13 +16,14 @@ def read_key(text: str) -> dict[str, Any]:
         raise madpca.InputError(f"the group key must be a JSON object, not {text}") from error
 
 
-def read_model(db: "Database", name: str, group_key: str | None) -> "Model":
+def read_model(db: Database, name: str, group_key: str | None) -> Model:
     """The model, or the one group of it that `--group-key` names."""
     return db.model(name) if group_key is None else db.model(name).group(read_key(group_key))
 
 
 def show(
-    model: str,
+    db: Database,
+    model: StoredModel,
     /,
     *,
     json: bool = False,
@@ -33,12 +31,10 @@ def show(
     n_components: Integer = 6,
     n_features: Integer = 12,
     group_key: str | None = None,
-    connection: Connection = DEFAULT_CONNECTION,
 ) -> None:
     """Print a model's variance and leading loadings.
 
     Args:
-        model: A stored model.
         json: Print all of its numbers as one JSON document instead.
         threshold: Count the components that reach this share of the variance.
         n_components: Show the loadings of at most this many components.
@@ -48,7 +44,6 @@ def show(
     from madpca.report.figures import Figures
     from madpca.report.terminal import print_json, print_model
 
-    with connection.open() as db:
-        found = read_model(db, model, group_key)
+    found = read_model(db, model, group_key)
     groups = [Figures(group, n_components, n_features, threshold) for group in found.groups()]
     (print_json if json else print_model)(found, groups)

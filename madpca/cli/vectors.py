@@ -4,20 +4,12 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from madpca.cli.common import (
-    DEFAULT_CONNECTION,
-    Connection,
-    Integer,
-    Names,
-    print_table,
-    say,
-    split_names,
-    whole_numbers,
-)
+from madpca.cli.common import Database, Integer, Names, StoredModel, print_table, say, whole_numbers
 
 
 def apply_in_place(
-    model: str,
+    db: Database,
+    model: StoredModel,
     source: str,
     column_name: str,
     /,
@@ -26,12 +18,10 @@ def apply_in_place(
     trigger: bool = False,
     overwrite: bool = False,
     batch_rows: Integer = 10_000,
-    connection: Connection = DEFAULT_CONNECTION,
 ) -> None:
     """Fill a column of a table with its scores, in batches. Run it again to resume.
 
     Args:
-        model: A stored model.
         source: A table with the model's columns.
         column_name: The column to fill. It is added if it is not there.
         layout: The type of a new column. Default: vector for pgvector input, else array.
@@ -41,24 +31,20 @@ def apply_in_place(
     """
     from madpca import in_place
 
-    with connection.open() as db:
-        written = in_place.apply_in_place(
-            db, model, source, column_name, layout, trigger, overwrite, batch_rows
-        )
+    written = in_place.apply_in_place(db, model, source, column_name, layout, trigger, overwrite, batch_rows)
     say(f"Wrote {written} rows to column {column_name} of {source}.")
 
 
-def filled_columns(*, connection: Connection = DEFAULT_CONNECTION) -> None:
+def filled_columns(db: Database) -> None:
     """List the columns that apply-in-place filled, each with its model."""
-    with connection.open() as db:
-        rows = db.filled_columns()
+    rows = db.filled_columns()
     if rows:
         print_table(rows)
     else:
         say("There are no filled columns.")
 
 
-def release_column(source: str, column_name: str, /, *, connection: Connection = DEFAULT_CONNECTION) -> None:
+def release_column(db: Database, source: str, column_name: str, /) -> None:
     """Cut a filled column loose from its model, and drop its triggers. The values stay.
 
     Args:
@@ -67,12 +53,12 @@ def release_column(source: str, column_name: str, /, *, connection: Connection =
     """
     from madpca import in_place
 
-    with connection.open() as db:
-        in_place.release_column(db, source, column_name)
+    in_place.release_column(db, source, column_name)
     say(f"Released column {column_name} of {source}.")
 
 
 def recall(
+    db: Database,
     source: str,
     /,
     *,
@@ -85,7 +71,6 @@ def recall(
     target: float = 0.9,
     rows: Integer = 5000,
     seed: Integer = 0,
-    connection: Connection = DEFAULT_CONNECTION,
 ) -> None:
     """Measure how many nearest neighbours survive at each size, and recommend one.
 
@@ -101,17 +86,16 @@ def recall(
     """
     from madpca.recall import measure_recall
 
-    with connection.open() as db:
-        found = measure_recall(
-            db,
-            source,
-            features=split_names(features),
-            n_components=n_components,
-            neighbors=neighbors,
-            candidates=candidates,
-            target=target,
-            rows=rows,
-            seed=seed,
-        )
+    found = measure_recall(
+        db,
+        source,
+        features=features,
+        n_components=n_components,
+        neighbors=neighbors,
+        candidates=candidates,
+        target=target,
+        rows=rows,
+        seed=seed,
+    )
     print_table(found.measured, f"True neighbours found, for {found.queries} queries among {found.rows} rows")
     print_table(found.recommended, f"\nRecommended for a recall of {target}")
