@@ -42,6 +42,8 @@ class Build:
 def _source(path: Path) -> str:
     """A file, with the migrations' token for each `madpca.` before a name. Settings are not in the schema."""
     text = path.read_text(encoding="utf-8")
+    # A schema with an odd name is written as U&"...", which regproc cannot read.
+    text = re.sub(r"'madpca\.(\w+)'::regproc\b", r"madpca._function('\1')::regproc", text)
     return re.sub(rf"\bmadpca\.(?=[a-z_])(?!(?:{'|'.join(_SETTINGS)})\b)", "@extschema@.", text)
 
 
@@ -85,6 +87,11 @@ def _names(kind: str, sql: str) -> str:
     """The names of the objects of a kind that the SQL creates, as a literal."""
     names = re.findall(rf"CREATE (?:OR REPLACE )?(?:{kind}) @extschema@\.(\w+)", sql)
     return f"'{{{','.join(dict.fromkeys(names))}}}'::name[]"
+
+
+def _relations(sql: str) -> str:
+    """The one list of madpca's own tables and views. The installer itself creates the ledger."""
+    return _names("TABLE|VIEW", f"{sql} CREATE TABLE @extschema@._madpca_installation")
 
 
 def _kernel_loader(match: re.Match[str]) -> str:
@@ -147,7 +154,7 @@ def _parts() -> tuple[dict[str, str], str, str]:
     }
     numpy = _numpy_source()
     routines = _as_entry_points(_with_signatures(_expand(_concatenate(_ROOT / "sql"))))
-    routines = routines.replace("@relations@", _names("TABLE|VIEW", "".join(migrations.values()) + routines))
+    routines = routines.replace("@relations@", _relations("".join(migrations.values()) + routines))
     routines = routines.replace("@version@", VERSION).replace("@numpy_checksum@", _digest(numpy))
     return migrations, routines, numpy.replace("@numpy_checksum@", _digest(numpy))
 
@@ -206,7 +213,7 @@ def _statement(action: str, schema: str | None, **values: str) -> str:
         if schema is None
         else f"convert_from(decode('{schema.encode().hex()}', 'hex'), 'UTF8')",
         "names": _names(r"\w+", everything + numpy),
-        "relations": _names("TABLE|VIEW", everything),
+        "relations": _relations(everything),
         "numpy_names": _names(r"\w+", numpy),
     }
     template = _expand(_read("install/everywhere"), action=action)

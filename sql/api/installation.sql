@@ -23,6 +23,21 @@ END $$;
 COMMENT ON FUNCTION madpca.methods IS
     'The ways to compute moments in this server, slowest first, and how to get the missing ones.';
 
+-- The installer ends with this. It returns the methods that are available.
+CREATE OR REPLACE FUNCTION madpca._report_installation() RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    usable CONSTANT text := (SELECT string_agg(method, ', ') FROM madpca.methods() WHERE available);
+    lacking record;
+BEGIN
+    RAISE NOTICE 'madpca % is installed in schema %, with the methods: %',
+        madpca.version(), madpca._schema()::regnamespace, usable;
+    FOR lacking IN SELECT * FROM madpca.methods() WHERE NOT available LOOP
+        RAISE NOTICE 'the faster method "%" is not available. %', lacking.method, lacking.how_to_enable;
+    END LOOP;
+    RETURN usable;
+END $$;
+
 CREATE OR REPLACE FUNCTION madpca.uninstall(force boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
@@ -31,7 +46,7 @@ DECLARE
         'BEGIN PERFORM madpca.uninstall(%L); EXCEPTION WHEN invalid_schema_name OR undefined_function THEN END',
             force)));
     propagation CONSTANT text := current_setting('citus.enable_ddl_propagation', true);
-    tables CONSTANT text := madpca._commas(ARRAY(SELECT t::text FROM madpca._own_tables() AS t));
+    tables CONSTANT text := (SELECT string_agg(relation::text, ', ') FROM madpca._own_relations() WHERE holds_data);
     models text[];
     objects text[];
     kind text;

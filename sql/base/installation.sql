@@ -1,4 +1,4 @@
--- What this installation is, what it can do, and how it is removed.
+-- What this installation is made of, and what the server offers it.
 
 -- A Citus coordinator calls private functions on its workers, so it checks that they are of its own build.
 CREATE OR REPLACE FUNCTION madpca._checksum() RETURNS text
@@ -9,26 +9,20 @@ CREATE OR REPLACE FUNCTION madpca._schema() RETURNS oid
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN (SELECT typnamespace FROM pg_type WHERE oid = pg_typeof(NULL::madpca._models));
 
-CREATE OR REPLACE FUNCTION madpca._ledger() RETURNS regclass
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN (SELECT oid FROM pg_class WHERE relnamespace = madpca._schema() AND relname = '_madpca_installation');
-
--- madpca's tables and views, and the ledger. packaged_sql.py takes the names from the statements that create them.
-CREATE OR REPLACE FUNCTION madpca._own_relations() RETURNS SETOF regclass
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+-- One of madpca's own functions, or NULL.
+CREATE OR REPLACE FUNCTION madpca._function(name name) RETURNS oid
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN QUERY
-    SELECT oid::regclass FROM pg_class
-    WHERE relnamespace = madpca._schema() AND relname = ANY (@relations@ || '{_madpca_installation}');
+    RETURN (SELECT oid FROM pg_proc WHERE proname = name AND pronamespace = madpca._schema());
 END $$;
 
--- The tables that the migrations make.
-CREATE OR REPLACE FUNCTION madpca._own_tables() RETURNS SETOF regclass
+-- madpca's tables and views. packaged_sql.py takes their names from the statements that create them.
+CREATE OR REPLACE FUNCTION madpca._own_relations() RETURNS TABLE (relation regclass, name name, holds_data boolean)
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
-    SELECT r FROM madpca._own_relations() AS r JOIN pg_class c ON c.oid = r
-    WHERE c.relkind = 'r' AND r <> madpca._ledger();
+    SELECT oid::regclass, relname, relkind = 'r' AND relname <> '_madpca_installation' FROM pg_class
+    WHERE relnamespace = madpca._schema() AND relname = ANY (@relations@);
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._extension_schema(extension name) RETURNS text
@@ -52,18 +46,3 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._has_vector_blocks() RETURNS boolean
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN to_regproc(madpca._extension_schema('vector') || '.vector_concat') IS NOT NULL;
-
--- Returns the methods that are available.
-CREATE OR REPLACE FUNCTION madpca._report_installation() RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    usable CONSTANT text := (SELECT string_agg(method, ', ') FROM madpca.methods() WHERE available);
-    lacking record;
-BEGIN
-    RAISE NOTICE 'madpca % is installed in schema %, with the methods: %',
-        madpca.version(), madpca._schema()::regnamespace, usable;
-    FOR lacking IN SELECT * FROM madpca.methods() WHERE NOT available LOOP
-        RAISE NOTICE 'the faster method "%" is not available. %', lacking.method, lacking.how_to_enable;
-    END LOOP;
-    RETURN usable;
-END $$;

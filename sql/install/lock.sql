@@ -8,7 +8,7 @@ DECLARE
                                      ELSE 'LOCK TABLE %s' END, c.oid::regclass)
         FROM pg_class c
         WHERE c.relkind IN ('r', 'p', 'v') AND pg_has_role(c.relowner, 'USAGE')
-          AND (c.oid = ledger OR c.relnamespace = home AND c.relname = ANY (@relations@) AND ledger IS NOT NULL
+          AND (c.relnamespace = home AND c.relname = ANY (@relations@) AND ledger IS NOT NULL
                OR is_from_first_release AND c.oid IN (@include outputs@))
         ORDER BY c.oid NOT IN (@include outputs@), c.oid <> ledger, c.relkind <> 'v', c.relname <> '_models', c.oid);
     caller_timeout CONSTANT text := current_setting('lock_timeout');

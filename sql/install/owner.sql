@@ -28,8 +28,7 @@ IF (SELECT rolsuper FROM pg_roles WHERE rolname = owner) THEN
                 FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_proc p ON p.oid = t.tgfoid, unnest(
                     p.proowner || ARRAY(SELECT grantee FROM aclexplode(c.relacl) WHERE privilege_type = 'TRIGGER')
                 ) AS author
-                WHERE c.relnamespace = home AND (c.oid = ledger OR c.relname = ANY (@relations@))
-                  AND NOT t.tgisinternal
+                WHERE c.relnamespace = home AND c.relname = ANY (@relations@) AND NOT t.tgisinternal
             ) AS o(catalog, oid, author) WHERE o.author NOT IN (SELECT oid FROM pg_roles WHERE rolsuper));
     BEGIN
         IF planted IS NOT NULL THEN

@@ -13,23 +13,25 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._give_privileges(role name, write boolean) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    tables CONSTANT text := madpca._commas(ARRAY(SELECT t::text FROM madpca._own_tables() AS t));
+    tables text;
+    readable text;
 BEGIN
+    SELECT string_agg(relation::text, ', ') FILTER (WHERE holds_data), string_agg(relation::text, ', ')
+    INTO tables, readable FROM madpca._own_relations() WHERE name <> '_madpca_installation';
     IF write THEN
         EXECUTE format('GRANT INSERT, UPDATE, DELETE ON %s TO %I', tables, role);
     ELSIF role IN (SELECT madpca._grantees(madpca._models_table())) THEN
         EXECUTE format('REVOKE INSERT, UPDATE, DELETE ON %s FROM %I', tables, role);
     END IF;
-    EXECUTE format('GRANT SELECT ON %s TO %I', madpca._commas(ARRAY(
-        SELECT r::text FROM madpca._own_relations() AS r WHERE r <> madpca._ledger())), role);
+    EXECUTE format('GRANT SELECT ON %s TO %I', readable, role);
     EXECUTE format('GRANT UPDATE (last_filled_at) ON madpca._models TO %I', role);
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._take_privileges(role name) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    EXECUTE format('REVOKE ALL ON %s FROM %I CASCADE',
-        madpca._commas(ARRAY(SELECT r::text FROM madpca._own_relations() AS r)), role);
+    EXECUTE format('REVOKE ALL ON %s FROM %I CASCADE', string_agg(relation::text, ', '), role)
+    FROM madpca._own_relations();
 END $$;
 
 -- Version 0.1.0 kept default privileges. Those are alike on the ledger and on _fits, while grant_access changed
@@ -37,16 +39,17 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._undo_default_privileges(fits oid) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    ledger CONSTANT oid := (SELECT relation FROM madpca._own_relations() WHERE name = '_madpca_installation');
     role name;
     can_write boolean;
     was_granted boolean;
 BEGIN
-    FOR role IN SELECT madpca._grantees(madpca._ledger()) LOOP
+    FOR role IN SELECT madpca._grantees(ledger) LOOP
         SELECT bool_or(on_fits AND privilege = 'INSERT'), bool_or(on_fits <> on_ledger) AND bool_or(on_fits)
         INTO can_write, was_granted
         FROM unnest('{SELECT, INSERT}'::text[]) AS privilege, LATERAL (
             SELECT role IN (SELECT madpca._grantees(fits, privilege)),
-                role IN (SELECT madpca._grantees(madpca._ledger(), privilege))) AS held(on_fits, on_ledger);
+                role IN (SELECT madpca._grantees(ledger, privilege))) AS held(on_fits, on_ledger);
         PERFORM madpca._take_privileges(role);
         IF was_granted THEN
             PERFORM madpca._give_privileges(role, can_write);
@@ -62,7 +65,7 @@ CREATE OR REPLACE FUNCTION madpca._settle_privileges(old_relations oid[], is_fro
 RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    fits CONSTANT oid := (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::madpca._fits));
+    fits CONSTANT oid := (SELECT r.relation FROM madpca._own_relations() AS r WHERE r.name = '_fits');
     relation regclass;
     role name;
 BEGIN
@@ -70,8 +73,8 @@ BEGIN
         PERFORM madpca._undo_default_privileges(fits);
     END IF;
     FOR relation, role IN
-        SELECT r, g FROM madpca._own_relations() AS r, madpca._grantees(r) AS g
-        WHERE r::oid <> ALL (old_relations)
+        SELECT r.relation, g FROM madpca._own_relations() AS r, madpca._grantees(r.relation) AS g
+        WHERE r.relation <> ALL (old_relations)
     LOOP
         EXECUTE format('REVOKE ALL ON %s FROM %I', relation, role);
     END LOOP;
@@ -91,7 +94,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_iden
 BEGIN
     RETURN NOT EXISTS (
         SELECT FROM pg_class WHERE relnamespace = madpca._schema() AND relkind NOT IN ('i', 'c')
-            AND oid NOT IN (SELECT r::oid FROM madpca._own_relations() AS r)
+            AND oid NOT IN (SELECT relation FROM madpca._own_relations())
         UNION ALL
         SELECT FROM pg_proc p, madpca._madpca_installation i
         WHERE p.pronamespace = madpca._schema() AND NOT starts_with(p.proname, '_')

@@ -6,13 +6,6 @@ CREATE OR REPLACE FUNCTION madpca._filled_by(model text, id text, is_null boolea
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN true;
 
--- One of madpca's own, or NULL.
-CREATE OR REPLACE FUNCTION madpca._function(name name) RETURNS oid
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (SELECT oid FROM pg_proc WHERE proname = name AND pronamespace = madpca._schema());
-END $$;
-
 -- The table with its partitions and the tables that inherit from it, at any depth.
 CREATE OR REPLACE FUNCTION madpca._family(relation oid) RETURNS SETOF pg_class
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

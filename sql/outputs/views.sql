@@ -55,7 +55,7 @@ BEGIN
             SELECT used.refobjid FROM pg_depend used
             WHERE used.classid = r.tableoid AND used.objid = r.oid AND used.refclassid = v.tableoid
                 AND used.refobjid <> v.oid
-            ORDER BY used.refobjid IN (SELECT t::oid FROM madpca._own_tables() AS t) LIMIT 1),
+            ORDER BY used.refobjid IN (SELECT own.relation FROM madpca._own_relations() AS own WHERE holds_data) LIMIT 1),
         marked.recipe, NOT marked.recipe ? 'inputs', madpca._is_edited(definition, marked.recipe)
     FROM pg_proc f
     JOIN pg_depend d ON d.refclassid = f.tableoid AND d.refobjid = f.oid

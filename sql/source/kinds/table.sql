@@ -8,8 +8,8 @@ BEGIN
     RETURN QUERY VALUES
         -- name           item_types           layout     is_plain  is_default  complete
         ('number',        numbers,             'columns', true,     true,       'madpca._number_feature'::regproc),
-        ('boolean',       '{bool}',            'columns', true,     false,      'madpca._boolean_feature'),
-        ('array',         numbers,             'array',   true,     true,       'madpca._array_feature'),
-        ('vector',        '{vector, halfvec}', 'vector',  true,     true,       'madpca._vector_feature'),
-        ('sparse_vector', '{sparsevec}',       'vector',  true,     true,       'madpca._sparse_vector_feature');
+        ('boolean',       '{bool}',            'columns', true,     false,      'madpca._boolean_feature'::regproc),
+        ('array',         numbers,             'array',   true,     true,       'madpca._array_feature'::regproc),
+        ('vector',        '{vector, halfvec}', 'vector',  true,     true,       'madpca._vector_feature'::regproc),
+        ('sparse_vector', '{sparsevec}',       'vector',  true,     true,       'madpca._sparse_vector_feature'::regproc);
 END $$;
