@@ -26,6 +26,7 @@ def _as_array(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
 
 def score_columns(schema: str, name: str, numbers: ModelNumbers, table: Any) -> list[sa.Label[Any]]:
     """They call `project`, so they always use the model as it is stored, or fail if it takes other columns."""
+    numbers.check_plain()
     columns = {column.name: column for column in sa.inspect(table).selectable.columns}
     group_by = numbers.options["group_by"]
     for wanted in [*numbers.columns, *group_by]:

@@ -220,6 +220,7 @@ class InMemoryModel:
         )
 
     def _projection(self, group: GroupNumbers) -> Projection:
+        self._numbers.check_plain()
         options = self._numbers.options
         return Projection(
             **{name: group.vectors[name] for name in ("mean", "mean_residual", "scale", "eigenvalues")},

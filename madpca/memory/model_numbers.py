@@ -10,6 +10,7 @@ from typing import Any
 
 from madpca.db.entry_points import READ_MODEL
 from madpca.db.session import Floats, Opaque, Session
+from madpca.errors import InputError
 from madpca.kernels.spectrum import read_array
 from madpca.memory.group_keys import GroupIndex
 
@@ -68,6 +69,11 @@ class ModelNumbers:
     # An unstored model and its fits as the server made them, for the server to write as a document.
     unstored: list[Opaque] = field(repr=False)
     is_chosen: bool = False  # whether the caller picked its one group, which then serves every row
+
+    def check_plain(self) -> None:
+        """Python takes a row's values as they are, so any kind of feature that changes them would score wrongly."""
+        if kinds := self.options.get("kinds"):
+            raise InputError(f"only the server can compute these features: {kinds}", "Use apply.")
 
     @cached_property
     def index(self) -> GroupIndex:

@@ -32,44 +32,11 @@ CREATE OR REPLACE FUNCTION madpca.import_model(
 RETURNS text
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    imported madpca._models;
-    fits madpca._fits[];
-    version integer;
-    damage text;
+    d record;
 BEGIN
-    IF document ->> 'format' IS DISTINCT FROM 'madpca model' THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'the document is not a madpca model',
-            HINT = 'Make one with export_model.';
-    ELSIF coalesce(document -> 'version' NOT IN ('1', '2'), true) THEN
-        RAISE feature_not_supported USING HINT = 'Upgrade madpca in this database.', MESSAGE = format(
-            'the document is of version %s, but this madpca reads versions 1 and 2',
-            coalesce(document ->> 'version', 'none'));
-    END IF;
-    version := (document -> 'version')::integer;
-    BEGIN
-        imported := jsonb_populate_record(imported, document -> 'model');
-        imported.model := coalesce(model, imported.model);
-        fits := ARRAY(
-            SELECT madpca._group_from_json(g, imported.model)
-            FROM jsonb_array_elements(document -> 'groups') AS g);
-        damage := CASE
-            WHEN coalesce(madpca._document(imported, fits, version) -> 'sha256' <> document -> 'sha256', true)
-                THEN 'its values do not match its sha256'
-            WHEN num_nulls(imported.model, imported.source, imported.columns, imported.is_array, imported.options,
-                    imported.method, imported.solver, imported.created_at, imported.updated_at) > 0
-                THEN 'a field of the model is missing'
-            WHEN (SELECT count(DISTINCT group_key) FROM unnest(fits) WHERE jsonb_typeof(group_key) = 'object')
-                <> cardinality(fits) THEN 'a group key is missing or repeated' END;
-    EXCEPTION WHEN data_exception THEN
-        damage := SQLERRM;
-    END;
-    IF damage IS NOT NULL THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'the document is damaged: ' || damage, HINT = 'Export it again.';
-    ELSIF version = 1 THEN
-        imported := madpca._with_assumed_tolerance(imported, cardinality(fits[1].mean));
-    END IF;
-    PERFORM madpca._publish(imported, fits, replace);
-    RETURN imported.model;
+    d := madpca._read_document(document, model);
+    PERFORM madpca._publish(d.imported, d.fits, replace);
+    RETURN (d.imported).model;
 END $$;
 COMMENT ON FUNCTION madpca.import_model IS
     'Stores the model in a document from export_model, under its own name or the given one, and returns the name.';

@@ -5,25 +5,12 @@ DECLARE
     statement CONSTANT pg_catalog.text := pg_catalog.format('DO %L', $server$@include server@$server$);
     caller_path CONSTANT pg_catalog.text := pg_catalog.current_setting('search_path');
     target pg_catalog.text;
-    detail pg_catalog.text;
-    hint pg_catalog.text;
 BEGIN
     EXECUTE statement;
     PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
     target := current_setting('madpca.installed_in');
     @include on_workers@
     PERFORM set_config('search_path', caller_path, true);
-EXCEPTION WHEN OTHERS THEN
-    -- Raised anew, since the error's context would quote the whole script.
-    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
-    CASE WHEN pg_catalog.textne(detail, '') AND pg_catalog.textne(hint, '') THEN
-        RAISE USING ERRCODE = SQLSTATE, MESSAGE = SQLERRM, DETAIL = detail, HINT = hint;
-    WHEN pg_catalog.textne(detail, '') THEN
-        RAISE USING ERRCODE = SQLSTATE, MESSAGE = SQLERRM, DETAIL = detail;
-    WHEN pg_catalog.textne(hint, '') THEN
-        RAISE USING ERRCODE = SQLSTATE, MESSAGE = SQLERRM, HINT = hint;
-    ELSE
-        RAISE USING ERRCODE = SQLSTATE, MESSAGE = SQLERRM;
-    END CASE;
+@include short_errors@
 END
 $everywhere$;

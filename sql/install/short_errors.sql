@@ -1,5 +1,5 @@
--- Ends a public function. An error's CONTEXT would list every private function and the generated SQL, so it is raised
--- again from here. SET madpca.debug = on keeps it whole.
+-- Ends a public function or the installer. An error's CONTEXT would quote every private function and the generated
+-- SQL, so it is raised again from here. SET madpca.debug = on keeps it whole.
 EXCEPTION WHEN OTHERS OR query_canceled THEN
     DECLARE
         error_detail pg_catalog.text;

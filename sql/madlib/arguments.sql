@@ -84,17 +84,18 @@ CREATE OR REPLACE FUNCTION madpca._madlib_claim(
 RETURNS madpca._madlib_outputs
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    hint CONSTANT text := 'Drop it, or choose another name.';
     outputs madpca._madlib_outputs;
 BEGIN
     outputs.started := clock_timestamp();
-    outputs.main := madpca._claim_output(main, caller_path, NULL, NULL);
+    outputs.main := madpca._claim_output(main, caller_path, NULL, false, hint => hint);
     IF suffix IS NOT NULL THEN
-        outputs.second := madpca._claim_output(outputs.main, caller_path, NULL, NULL, suffix);
+        outputs.second := madpca._claim_output(outputs.main, caller_path, NULL, false, suffix, hint);
     ELSIF second <> '' THEN
-        outputs.second := madpca._claim_output(second, caller_path, NULL, NULL);
+        outputs.second := madpca._claim_output(second, caller_path, NULL, false, hint => hint);
     END IF;
     IF summary <> '' THEN
-        outputs.summary := madpca._claim_output(summary, caller_path, NULL, NULL);
+        outputs.summary := madpca._claim_output(summary, caller_path, NULL, false, hint => hint);
     END IF;
     IF outputs.main = outputs.second OR outputs.summary IN (outputs.main, outputs.second) THEN
         RAISE duplicate_table USING HINT = 'Give each output its own name.', MESSAGE = format(

@@ -26,8 +26,8 @@ BEGIN
     END IF;
 END $$;
 
--- A query of group_key and the named columns, cast to their types.
-CREATE OR REPLACE FUNCTION madpca._madlib_rows_sql(relation oid, groups text[], names text[], types text[])
+-- A query of group_key and the expressions, which read the named columns of the table t.
+CREATE OR REPLACE FUNCTION madpca._madlib_rows_sql(relation oid, groups text[], names text[], expressions text[])
 RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -38,9 +38,8 @@ BEGIN
     PERFORM madpca._pick(columns, names || groups, 'it belongs in a model''s table', source.name);
     source.groups := madpca._pick(columns, groups, 'grouping_cols', source.name);
     RETURN format('SELECT %s, %s FROM (SELECT %s FROM %s t) r',
-        madpca._group_key_sql(source, 'r'), madpca._commas(madpca._numbered('r.v#', cardinality(names))),
-        madpca._commas(madpca._each('%s AS k%4$s', ARRAY(SELECT key_sql FROM unnest(source.groups)))
-                            || madpca._each('t.%I::%s AS v%4$s', names, types)), source.name);
+        madpca._group_key_sql(source, 'r'), madpca._commas(madpca._numbered('r.v#', cardinality(expressions))),
+        madpca._commas(madpca._key_columns(source) || madpca._aliased(expressions, 'v')), source.name);
 END $$;
 
 -- One group's row of _fits, from its components end to end. NaN marks what the tables do not say.
@@ -143,8 +142,9 @@ DECLARE
     means CONSTANT oid := to_regclass(means_name);
     groups CONSTANT text[] := ARRAY(
         SELECT name FROM unnest(madpca._columns(relation)) WHERE name <> ALL (own_columns));
-    components_sql CONSTANT text := madpca._madlib_rows_sql(
-        relation, groups, own_columns, '{integer, "double precision[]", double precision, double precision}');
+    components_sql CONSTANT text := madpca._madlib_rows_sql(relation, groups, own_columns, madpca._each(
+        't.%I::%s', own_columns, '{integer, "double precision[]", double precision, double precision}'));
+    mean_sql CONSTANT text := 't.column_mean::double precision[]';
     is_scaled boolean;
 BEGIN
     IF means IS NULL THEN
@@ -160,10 +160,8 @@ BEGIN
     model.key_types := madpca._key_types(madpca._pick(madpca._columns(relation), groups, 'groups', model.source));
     model.options := madpca._model_options(
         madpca._read_options(jsonb_build_object('group_by', groups, 'scale', is_scaled)));
-    fits := madpca._madlib_fits(model.source, caller_path, components_sql, format(
-        CASE WHEN is_scaled THEN '%s' ELSE
-            'SELECT *, pg_catalog.array_fill(1::double precision, ARRAY[coalesce(pg_catalog.cardinality(v1), 0)])
-             FROM (%s) q' END,
-        madpca._madlib_rows_sql(means, groups, ('{column_mean, column_scale}'::text[])[:1 + is_scaled::integer],
-            array_fill('double precision[]'::text, ARRAY[1 + is_scaled::integer]))));
+    fits := madpca._madlib_fits(model.source, caller_path, components_sql, madpca._madlib_rows_sql(
+        means, groups, '{column_mean}', ARRAY[mean_sql, CASE WHEN is_scaled THEN 't.column_scale::double precision[]'
+            ELSE format('pg_catalog.array_fill(1::double precision, ARRAY[coalesce(pg_catalog.cardinality(%s), 0)])',
+                        mean_sql) END]));
 END $$;

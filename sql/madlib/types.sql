@@ -1,3 +1,5 @@
+-- The records that MADlib's functions pass around.
+
 -- The quoted, qualified tables that a call writes, NULL where not asked for; and when the call began.
 CREATE TYPE madpca._madlib_outputs AS (main text, second text, summary text, started timestamptz);
 

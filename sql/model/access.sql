@@ -30,8 +30,8 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._take_privileges(role name) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    EXECUTE format('REVOKE ALL ON %s FROM %I CASCADE', string_agg(relation::text, ', '), role)
-    FROM madpca._own_relations();
+    EXECUTE format('REVOKE ALL ON %s FROM %I CASCADE',
+        (SELECT string_agg(relation::text, ', ') FROM madpca._own_relations()), role);
 END $$;
 
 -- Version 0.1.0 kept default privileges. Those are alike on the ledger and on _fits, while grant_access changed

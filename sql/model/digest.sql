@@ -6,7 +6,8 @@ CREATE OR REPLACE FUNCTION madpca._digest(model madpca._models, fits madpca._fit
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     settings CONSTANT jsonb := jsonb_build_array(model.columns, model.is_array, model.options -> 'center',
-        model.options -> 'whiten', model.options ->> 'missing' IS NOT DISTINCT FROM 'mean');
+        model.options -> 'whiten', model.options ->> 'missing' IS NOT DISTINCT FROM 'mean')
+        || coalesce(model.options -> 'kinds', '[]');
     groups CONSTANT text[] := ARRAY(
         SELECT concat_ws(' ', jsonb_hash_extended(f.group_key, 0), hash_array_extended(f.mean, 0),
             hash_array_extended(f.mean_residual, 0), hash_array_extended(f.scale, 0),

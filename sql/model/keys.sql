@@ -27,12 +27,6 @@ CREATE OR REPLACE FUNCTION madpca._key_text(key jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN key #>> '{}';
 
--- Whether the column is compared with keys of that type by its text.
-CREATE OR REPLACE FUNCTION madpca._is_matched_by_text(column_type regtype, model_type regtype) RETURNS boolean
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN madpca._type_family(column_type) <> madpca._type_family(model_type)
-    AND NOT ARRAY[madpca._type_family(column_type), madpca._type_family(model_type)] <@ '{integer, fraction}';
-
 -- The column, with the SQL and the type by which it is compared with keys of the recorded type.
 CREATE OR REPLACE FUNCTION madpca._compared_as(c madpca._column, key_type jsonb) RETURNS madpca._column
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -114,13 +108,15 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     c madpca._column;
     wanted oid;
+    families text[];
     unrecorded madpca._column;
     are_merged boolean;
 BEGIN
     FOR i IN 1 .. cardinality(source.groups) LOOP
         c := source.groups[i];
         wanted := (madpca._recorded_type(model.key_types -> c.name)).oid;
-        IF wanted IS NULL OR madpca._is_matched_by_text(c.base_type, wanted) THEN
+        families := ARRAY[madpca._type_family(c.base_type), madpca._type_family(wanted)];
+        IF wanted IS NULL OR families[1] <> families[2] AND NOT families <@ '{integer, fraction}' THEN  -- by text
             keys := coalesce(keys, madpca._model_keys(model.model));
             PERFORM madpca._check_holds_keys(model, keys, c, source.name);
         END IF;
@@ -174,6 +170,7 @@ DECLARE
     source madpca._source;
     c madpca._column;
     wanted pg_type;
+    loose_collation text;
     spelt jsonb;
     has_one_spelling boolean := true;
 BEGIN
@@ -185,15 +182,16 @@ BEGIN
     source.groups := '{}';
     FOREACH c.name IN ARRAY group_by LOOP
         wanted := madpca._recorded_type(model.key_types -> c.name);
+        loose_collation := madpca._loose_collation(model.key_types -> c.name ->> 'collation');
         c.key_type := CASE WHEN wanted.oid IS NULL OR madpca._type_family(wanted.oid) = 'json' THEN 'jsonb'
                            WHEN madpca._type_family(wanted.oid) IN ('integer', 'fraction') THEN 'numeric'
                            WHEN wanted.typtype = 'e' THEN 'text'
                            ELSE madpca._type_name(wanted.oid) END
-            || coalesce(' COLLATE ' || madpca._loose_collation(model.key_types -> c.name ->> 'collation'), '');
+            || coalesce(' COLLATE ' || loose_collation, '');
         EXECUTE format('SELECT madpca._stable_json(v) FROM jsonb_to_record($1) AS typed(v %s)', c.key_type)
         INTO spelt USING jsonb_build_object('v', key -> c.name);
         key := key || jsonb_build_object(c.name, spelt);
-        has_one_spelling := has_one_spelling AND c.key_type NOT LIKE '% COLLATE %'
+        has_one_spelling := has_one_spelling AND loose_collation IS NULL
             AND (c.key_type IN ('jsonb', 'numeric', 'text')
                  OR wanted.oid = ANY ('{text, varchar, bpchar, bool, uuid, date, timestamp, timestamptz}'::regtype[]));
         source.groups := source.groups || c;
@@ -207,29 +205,4 @@ BEGIN
         madpca._with_keys_sql(source, '(SELECT $2 AS group_key)'), madpca._same_group_sql(source, 'f', 'given'))
     INTO spelt USING name, key;
     RETURN spelt;
-END $$;
-
--- A model of version 0.1.0 has no record of its types. They are those of its source, if its keys bear that out.
-CREATE OR REPLACE FUNCTION madpca._with_types(model madpca._models, keys jsonb[]) RETURNS madpca._models
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    source madpca._source;
-BEGIN
-    source := madpca._describe(madpca._find_relation(model.source, ''), '', madpca._read_options(
-        jsonb_build_object('features', model.columns, 'group_by', model.options -> 'group_by')));
-    PERFORM madpca._keyed_as_model(source, model, keys);
-    model.key_types := madpca._key_types(source.groups);
-    model.column_types := ARRAY(SELECT type FROM unnest(source.features));
-    RETURN model;
-EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception THEN
-    RETURN model;
-END $$;
-
--- A step of the upgrade.
-CREATE OR REPLACE FUNCTION madpca._recall_types() RETURNS void
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    UPDATE madpca._models m SET (column_types, key_types) = (
-        SELECT column_types, key_types FROM madpca._with_types(m, madpca._model_keys(m.model)))
-    WHERE m.column_types IS NULL AND m.key_types IS NULL;
 END $$;

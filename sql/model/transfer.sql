@@ -80,3 +80,44 @@ BEGIN
     END IF;
     RETURN model;
 END $$;
+
+-- Checks the document, and returns its model, renamed if a name is given.
+CREATE OR REPLACE FUNCTION madpca._read_document(
+    document jsonb, name text, OUT imported madpca._models, OUT fits madpca._fits[])
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    version integer;
+    damage text;
+BEGIN
+    IF document ->> 'format' IS DISTINCT FROM 'madpca model' THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'the document is not a madpca model',
+            HINT = 'Make one with export_model.';
+    ELSIF coalesce(document -> 'version' NOT IN ('1', '2'), true) THEN
+        RAISE feature_not_supported USING HINT = 'Upgrade madpca in this database.', MESSAGE = format(
+            'the document is of version %s, but this madpca reads versions 1 and 2',
+            coalesce(document ->> 'version', 'none'));
+    END IF;
+    version := (document -> 'version')::integer;
+    BEGIN
+        imported := jsonb_populate_record(imported, document -> 'model');
+        imported.model := coalesce(name, imported.model);
+        fits := ARRAY(
+            SELECT madpca._group_from_json(g, imported.model)
+            FROM jsonb_array_elements(document -> 'groups') AS g);
+        damage := CASE
+            WHEN coalesce(madpca._document(imported, fits, version) -> 'sha256' <> document -> 'sha256', true)
+                THEN 'its values do not match its sha256'
+            WHEN num_nulls(imported.model, imported.source, imported.columns, imported.is_array, imported.options,
+                    imported.method, imported.solver, imported.created_at, imported.updated_at) > 0
+                THEN 'a field of the model is missing'
+            WHEN (SELECT count(DISTINCT group_key) FROM unnest(fits) WHERE jsonb_typeof(group_key) = 'object')
+                <> cardinality(fits) THEN 'a group key is missing or repeated' END;
+    EXCEPTION WHEN data_exception THEN
+        damage := SQLERRM;
+    END;
+    IF damage IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'the document is damaged: ' || damage, HINT = 'Export it again.';
+    ELSIF version = 1 THEN
+        imported := madpca._with_assumed_tolerance(imported, cardinality(fits[1].mean));
+    END IF;
+END $$;

@@ -33,10 +33,12 @@ END $$;
 
 CREATE OR REPLACE FUNCTION madpca._group_key_sql(source madpca._source, alias text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    alike_in_every_session CONSTANT text[] := madpca._each('pg_catalog.%s', '{int2, int4, int8, bool, date, text, uuid}');
 BEGIN
     RETURN format('pg_catalog.jsonb_build_object(%s)', (
         SELECT string_agg(format(
-            CASE WHEN key_type ~ '^pg_catalog[.](int[248]|bool|date|text|uuid)$'
+            CASE WHEN key_type = ANY (alike_in_every_session)
                  THEN '%L, %s.k%s' ELSE '%L, madpca._stable_json(%s.k%s)' END, name, alias, ordinality), ', ')
         FROM unnest(source.groups) WITH ORDINALITY));
 END $$;

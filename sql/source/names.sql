@@ -82,14 +82,13 @@ BEGIN
 END $$;
 
 -- The quoted, qualified name of an output, which must be free unless replace is set.
--- replace is NULL for a function that has no such option.
 CREATE OR REPLACE FUNCTION madpca._claim_output(
-    name text, caller_path text, source oid, replace boolean, suffix text DEFAULT '') RETURNS text
+    name text, caller_path text, source oid, replace boolean, suffix text DEFAULT '',
+    hint text DEFAULT 'Set replace to overwrite it, or choose another name.') RETURNS text
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     parts text[] := madpca._name_parts(name, 'output');
     last CONSTANT integer := cardinality(parts);
-    old pg_class;
     qualified text;
 BEGIN
     parts[last] := parts[last] || suffix;
@@ -110,18 +109,11 @@ BEGIN
     qualified := format('%I.%I', parts[1], parts[2]);
     -- Two callers with one output take turns.
     PERFORM pg_advisory_xact_lock(hashtextextended('madpca output ' || qualified, 0));
-    SELECT * INTO old FROM pg_class WHERE oid = to_regclass(qualified);
-    IF NOT FOUND THEN
-        RETURN qualified;
-    END IF;
-
-    IF old.oid = source THEN
+    IF to_regclass(qualified) = source THEN
         RAISE invalid_parameter_value USING MESSAGE = format('output %s is the source', qualified),
             HINT = 'Choose another name: madpca never drops the source.';
-    ELSIF replace IS NOT TRUE THEN
-        RAISE duplicate_table USING MESSAGE = format('output %s already exists', qualified),
-            HINT = CASE WHEN replace IS NULL THEN 'Drop it, or choose another name.'
-                        ELSE 'Set replace to overwrite it, or choose another name.' END;
+    ELSIF to_regclass(qualified) IS NOT NULL AND replace IS NOT TRUE THEN
+        RAISE duplicate_table USING MESSAGE = format('output %s already exists', qualified), HINT = hint;
     END IF;
     RETURN qualified;
 END $$;

@@ -1,3 +1,5 @@
+-- The options of fit and its relatives: their defaults, and their checks.
+
 CREATE OR REPLACE FUNCTION madpca._check_option(holds boolean, name text, value anyelement, wanted text)
 RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

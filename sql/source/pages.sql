@@ -47,8 +47,8 @@ RETURN (SELECT oid FROM pg_class WHERE relname = (node ->> 'Relation Name')::nam
     WHEN node ->> 'Schema' = 'pg_temp' THEN pg_my_temp_schema()
     ELSE (SELECT oid FROM pg_namespace WHERE nspname = (node ->> 'Schema')::name) END);
 
--- paged, with its tables, if its rows can be read by ranges of its tid_sql; else source.
--- Asks the planner rather than the catalog: foreign, distributed and columnar tables, hypertables, and views that
+-- Returns paged with its tables filled in, or source if the planner would not read paged by ranges of its tid_sql.
+-- It asks the planner rather than the catalog: foreign, distributed and columnar tables, hypertables, and views that
 -- do more than filter one table, all show up as something other than scans of page ranges.
 CREATE OR REPLACE FUNCTION madpca._if_paged(paged madpca._source, source madpca._source)
 RETURNS madpca._source
@@ -95,43 +95,4 @@ BEGIN
         paged.caller_path := current_setting('search_path');  -- which the definition was written for
     END IF;
     RETURN CASE WHEN paged.from_sql IS NULL THEN source ELSE madpca._if_paged(paged, source) END;
-END $$;
-
-CREATE OR REPLACE FUNCTION madpca._chance_sql(hash_sql text, share float8) RETURNS text
-LANGUAGE sql STABLE
-RETURN format('(%s & 1099511627775) < %s', hash_sql, (share * 1099511627776)::bigint);
-
--- The seed of the row t. The same addresses occur in every partition, so each needs a seed of its own. That follows
--- the order of their names, which outlasts a restore. As subqueries, the arrays are not copied for each partition.
-CREATE OR REPLACE FUNCTION madpca._table_seed_sql(tables oid[], seed bigint) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF cardinality(tables) = 1 THEN
-        RETURN quote_literal(seed);
-    END IF;
-    RETURN (
-        SELECT format('(SELECT %s)[1 + pg_catalog.width_bucket(t.tableoid, (SELECT %s))]',
-            madpca._literal(array_agg(hashint8extended(place, seed) ORDER BY leaf)),
-            madpca._literal((array_agg(leaf ORDER BY leaf))[2:]))
-        FROM (SELECT leaf, row_number() OVER (ORDER BY madpca._qualified(leaf) COLLATE "C") AS place
-              FROM unnest(tables) AS leaf) AS named);
-END $$;
-
--- Keeps each row with the given chance, by a hash of its address or else of its position.
-CREATE OR REPLACE FUNCTION madpca._sampled(source madpca._source, share float8, seed bigint)
-RETURNS madpca._source
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    hash_sql text;
-BEGIN
-    IF source.tid_sql IS NULL THEN
-        source.from_sql := format('(SELECT %s, pg_catalog.row_number() OVER () AS madpca_row FROM %s t)',
-            madpca._used_columns_sql(source), source.from_sql);
-        hash_sql := format('pg_catalog.hashint8extended(t.madpca_row, %L)', seed);
-    ELSE
-        hash_sql := format('pg_catalog.hashtidextended(%s, %s)',
-            source.tid_sql, madpca._table_seed_sql(source.tables, seed));
-    END IF;
-    source.conditions := source.conditions || madpca._chance_sql(hash_sql, share);
-    RETURN source;
 END $$;

@@ -1,0 +1,42 @@
+-- What a model records of the columns that it reads.
+
+-- The kinds that the model names, for columns that stand in the order of its own.
+CREATE OR REPLACE FUNCTION madpca._kinds_for(model madpca._models, names text[]) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN (SELECT jsonb_object_agg(names[array_position((model).columns, key)], value)
+        FROM jsonb_each((model).options -> 'kinds'));
+
+-- For whatever takes a row's values as they are, and so could only give wrong scores for other kinds.
+CREATE OR REPLACE FUNCTION madpca._check_plain(model madpca._models, taker text) RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF model.options ? 'kinds' THEN
+        RAISE feature_not_supported USING HINT = 'Use apply.', MESSAGE = format(
+            '%s takes plain numbers, but model "%s" has the features %s', taker, model.model, model.options -> 'kinds');
+    END IF;
+END $$;
+
+-- A model of version 0.1.0 has no record of its types. They are those of its source, if its keys bear that out.
+CREATE OR REPLACE FUNCTION madpca._with_types(model madpca._models, keys jsonb[]) RETURNS madpca._models
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source madpca._source;
+BEGIN
+    source := madpca._describe(madpca._find_relation(model.source, ''), '', madpca._read_options(
+        jsonb_build_object('features', model.columns, 'group_by', model.options -> 'group_by')));
+    PERFORM madpca._keyed_as_model(source, model, keys);
+    model.key_types := madpca._key_types(source.groups);
+    model.column_types := ARRAY(SELECT type FROM unnest(source.features));
+    RETURN model;
+EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception THEN
+    RETURN model;
+END $$;
+
+-- A step of the upgrade.
+CREATE OR REPLACE FUNCTION madpca._recall_types() RETURNS void
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE madpca._models m SET (column_types, key_types) = (
+        SELECT column_types, key_types FROM madpca._with_types(m, madpca._model_keys(m.model)))
+    WHERE m.column_types IS NULL AND m.key_types IS NULL;
+END $$;
