@@ -76,6 +76,10 @@ class PreviewOptions(TypedDict, total=False):
     alpha: float | None
 
 
+def as_list(names: Names) -> list[str] | None:
+    return None if names is None else [names] if isinstance(names, str) else list(names)
+
+
 def check_names(given: Mapping[str, object], kind: type) -> None:
     unknown = sorted(set(given) - set(kind.__annotations__))
     if unknown:

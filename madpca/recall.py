@@ -7,7 +7,7 @@ import numpy as np
 
 from madpca.api.database import Database
 from madpca.db.entry_points import SAMPLE_ROWS
-from madpca.db.relations import Source, as_relation
+from madpca.db.relations import Source
 from madpca.db.session import Floats, to_json
 from madpca.errors import InputError
 from madpca.kernels.spectrum import read_array
@@ -85,7 +85,7 @@ def measure_recall(
 
 
 def _read_sample(database: Database, source: Source, features: Names, rows: int, seed: int) -> Floats:
-    with database._session("Sampling") as session, as_relation(session, source) as relation:
+    with database._session_on(source, "Sampling") as (session, relation):
         sent = session.rows(
             f"SELECT * FROM {SAMPLE_ROWS}", relation, to_json({"features": features}), rows, seed
         )

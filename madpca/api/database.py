@@ -15,12 +15,12 @@ from madpca.api.model import Model
 from madpca.db import packaged_sql
 from madpca.db.connector import Connector
 from madpca.db.lenders import Target
-from madpca.db.relations import Output, Source, as_relation, relation_name
+from madpca.db.relations import Output, Source, relation_name
 from madpca.db.versions import installed_build
 from madpca.errors import InputError
 from madpca.fitting import training
 from madpca.memory.model_numbers import ModelNumbers
-from madpca.options import FitOptions, MomentsOptions, Names, check_names
+from madpca.options import FitOptions, MomentsOptions, Names, as_list, check_names
 from madpca.results import Moments, Rows
 from madpca.text import printable
 
@@ -105,13 +105,11 @@ class Database(Connector):
 
     def grant_access(self, role: str, *, write: bool = False) -> None:
         """Let a role read and apply every model of the schema; with `write`, also fit, update and drop them."""
-        with self._session("Granting", to_delete=True) as session:
-            session.rows("SELECT @.grant_access($1, $2) IS NULL", role, write)
+        self._select("SELECT FROM @.grant_access($1, $2)", role, write, doing="Granting", to_delete=True)
 
     def revoke_access(self, role: str) -> None:
         """Take back all that `grant_access` gave."""
-        with self._session("Revoking", to_delete=True) as session:
-            session.rows("SELECT @.revoke_access($1) IS NULL", role)
+        self._select("SELECT FROM @.revoke_access($1)", role, doing="Revoking", to_delete=True)
 
     def load(self, frame: object, name: Output, replace: bool = False) -> int:
         """Copy a pandas, polars or Arrow table to a new table, and return the rows written.
@@ -130,10 +128,7 @@ class Database(Connector):
     def moments(self, source: Source, **options: Unpack[MomentsOptions]) -> list[Moments]:
         """Means, standard deviations, covariance and correlation: one item per group. Writes nothing."""
         check_names(options, MomentsOptions)
-        with (
-            self._session("Reading the moments", need="fitting") as session,
-            as_relation(session, source) as relation,
-        ):
+        with self._session_on(source, "Reading the moments", need="fitting") as (session, relation):
             return training.moments(session, relation, options)
 
     def fit(
@@ -153,9 +148,9 @@ class Database(Connector):
         A source of fewer than `in_memory_threshold` rows is read out and fitted by an SVD.
         """
         check_names(options, FitOptions)
-        with (
-            self._session(f"Fitting {model or 'a model'}", to_delete=replace, need="fitting") as session,
-            as_relation(session, source) as relation,
+        with self._session_on(source, f"Fitting {model or 'a model'}", to_delete=replace, need="fitting") as (
+            session,
+            relation,
         ):
             return Model(self, training.fit(session, model, relation, options, replace, in_memory_threshold))
 
@@ -176,8 +171,7 @@ class Database(Connector):
 
     def drop(self, model: str) -> None:
         """Delete a model."""
-        with self._session(f"Dropping {model}", to_delete=True) as session:
-            session.rows("SELECT @.drop_model($1) IS NULL", model)
+        self._select("SELECT FROM @.drop_model($1)", model, doing=f"Dropping {model}", to_delete=True)
 
     def import_model(
         self, document: str | Mapping[str, object], model: str | None = None, *, replace: bool = False
@@ -196,15 +190,9 @@ class Database(Connector):
         self, model: str, pc_table: str, *, features: Names = None, replace: bool = False
     ) -> Model:
         """Store the model in MADlib's tables `pc_table` and `<pc_table>_mean`."""
-        names = None if features is None else [features] if isinstance(features, str) else list(features)
         with self._session("Importing", to_delete=replace) as session:
-            session.rows(
-                "SELECT FROM @.import_madlib($1, $2, $3::pg_catalog.text[], $4)",
-                model,
-                pc_table,
-                names,
-                replace,
-            )
+            query = "SELECT FROM @.import_madlib($1, $2, $3::pg_catalog.text[], $4)"
+            session.rows(query, model, pc_table, as_list(features), replace)
             return Model(self, ModelNumbers.read(session, model))
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from madpca import in_place
 from madpca.db.connector import Connector
 from madpca.db.entry_points import DOCUMENT, SAME_MODEL, STORED_KEY
-from madpca.db.relations import Output, Source, as_relation, is_select, relation_name
+from madpca.db.relations import Output, Source, is_select, relation_name
 from madpca.db.session import to_json
 from madpca.errors import Error, InputError, NotFoundError
 from madpca.fitting import training
@@ -95,15 +95,16 @@ class Model(InMemoryModel):
 
     def groups(self) -> list[Model]:
         """Each group's numbers, in the order of the keys."""
-        return [self._with_only(fit) for fit in self._numbers.groups]
+        return [self._with_only(group) for group in self._numbers.groups]
 
     def _largest(self, count: int) -> list[Model]:
+        """The groups with the most rows, in the order of their keys."""
         groups = self.groups()
         largest = set(sorted(groups, key=lambda group: -group.n_samples_)[:count])
         return [group for group in groups if group in largest]
 
-    def _with_only(self, fit: GroupNumbers) -> Model:
-        return Model(self._database, dataclasses.replace(self._numbers, groups=[fit], is_chosen=True))
+    def _with_only(self, group: GroupNumbers) -> Model:
+        return Model(self._database, dataclasses.replace(self._numbers, groups=[group], is_chosen=True))
 
     def _stored_keys(self, keys: Sequence[Key], why: Undecided) -> list[Key | None]:
         if self._database is None or self.name is None:
@@ -139,16 +140,18 @@ class Model(InMemoryModel):
             raise InputError(
                 "a view cannot be made over a select", "Create a view of the select, and apply to that."
             )
-        with (
-            self._connector._session(f"Applying {self.name}") as session,
-            as_relation(session, source) as relation,
-        ):
-            written: int | None = session.value(
-                f"SELECT @.apply($1, $2, $3, {_KEEP}, $5::integer, $6, $7, $8::pg_catalog.float8, $9, $10)",
-                *(self._stored_name, relation, relation_name(session, output), to_json({"keep": keep})),
-                *(n_components, layout, diagnostics, alpha, as_view, replace),
-            )
+        call = f"apply($1, $2, $3, {_KEEP}, $5::integer, $6, $7, $8::pg_catalog.float8, $9, $10)"
+        options = (n_components, layout, diagnostics, alpha, as_view, replace)
+        written: int | None = self._write("Applying", call, source, output, keep, *options)
         return written
+
+    def _write(
+        self, doing: str, call: str, source: Source, output: Output, keep: Names, *options: object
+    ) -> Any:
+        """Calls a SQL function whose first arguments are the model, the source, the output and `keep`."""
+        with self._connector._session_on(source, f"{doing} {self.name}") as (session, relation):
+            names = (self._stored_name, relation, relation_name(session, output))
+            return session.value(f"SELECT @.{call}", *names, to_json({"keep": keep}), *options)
 
     def scores(self, source: Source, **options: Unpack[ScoreOptions]) -> Scores:
         """The rows that `apply` would write, with `.to_pandas()`, `.to_polars()` and `.to_arrow()`.
@@ -189,29 +192,14 @@ class Model(InMemoryModel):
 
     def inverse(self, source: Source, output: Output, *, keep: Names = None, replace: bool = False) -> int:
         """Turn the scores in `source` back into the original columns and units. Returns the rows written."""
-        with (
-            self._connector._session(f"Inverting {self.name}") as session,
-            as_relation(session, source) as relation,
-        ):
-            written: int = session.value(
-                f"SELECT @.inverse($1, $2, $3, {_KEEP}, $5)",
-                *(
-                    self._stored_name,
-                    relation,
-                    relation_name(session, output),
-                    to_json({"keep": keep}),
-                    replace,
-                ),
-            )
-        return written
+        call = f"inverse($1, $2, $3, {_KEEP}, $5)"
+        return int(self._write("Inverting", call, source, output, keep, replace))
 
     def update(self, source: Source, **options: Unpack[ScanOptions]) -> Model:
         """Merge new rows into the model, in the database and in this object, which it returns."""
         check_names(options, ScanOptions)
-        with (
-            self._connector._session(f"Updating {self.name}", need="fitting") as session,
-            as_relation(session, source) as relation,
-        ):
+        doing = f"Updating {self.name}"
+        with self._connector._session_on(source, doing, need="fitting") as (session, relation):
             numbers = training.update(session, self._stored_name, relation, options)
         self._numbers = numbers
         return self
@@ -228,27 +216,24 @@ class Model(InMemoryModel):
 
     def project(self, x: object, group_key: Mapping[str, object] | None = None) -> list[float] | None:
         """One row's scores, computed by the server from the stored model."""
-        row = self._row(x, group_key)
-        with self._connector._session("Projecting") as session:
-            scores: list[float] | None = session.value(
-                f"SELECT @.project({SAME_MODEL}, $3::pg_catalog.float8[], $4)", *row
-            )
+        scores: list[float] | None = self._call_on_row("Projecting", "project", x, group_key)[0]["project"]
         return scores
 
     def explain_outlier(self, x: object, group_key: Mapping[str, object] | None = None) -> Rows:
         """Each feature's share of one row's reconstruction error and T², the largest first."""
-        return self._connector._select(
-            f"SELECT * FROM @.explain_outlier({SAME_MODEL}, $3::pg_catalog.float8[], $4)",
-            *self._row(x, group_key),
-        )
+        return self._call_on_row("Reading", "explain_outlier", x, group_key)
 
-    def _row(self, x: object, group_key: Mapping[str, object] | None) -> tuple[object, ...]:
+    def _call_on_row(self, doing: str, function: str, x: object, group_key: Key | None) -> Rows:
         rows = self._read_rows(x)
         if rows.values.shape[0] != 1:
             raise InputError(f"expected one row, not {rows.values.shape[0]}", "Use transform for many.")
         own = {name: column[0] for name, column in rows.keys.items()}
         key = (own or None) if group_key is None else group_key
-        return self._stored_name, self._numbers.inputs_json, rows.take(slice(None))[0], self._key_to_send(key)
+        model = (self._stored_name, self._numbers.inputs_json)
+        query = f"SELECT * FROM @.{function}({SAME_MODEL}, $3::pg_catalog.float8[], $4)"
+        return self._connector._select(
+            query, *model, rows.take(slice(None))[0], self._key_to_send(key), doing=doing
+        )
 
     def _key_to_send(self, key: Key | None) -> str:
         """A key that is not found here goes as it is, since the stored model may have more groups."""
@@ -293,7 +278,7 @@ class Model(InMemoryModel):
         return score_columns(self._connector.schema, self._stored_name, self._numbers, table)
 
     def to_sklearn(self) -> Any:
-        """A fitted scikit-learn pipeline that gives the same scores. A clone numbers with the same options."""
+        """A fitted scikit-learn pipeline that gives the same scores. A clone fits with the same options."""
         try:
             from madpca.interop.sklearn_export import to_pipeline
         except ImportError as error:
@@ -378,9 +363,8 @@ class Model(InMemoryModel):
 
         check_names(options, PreviewOptions)
         figures, axes = charts.plane(self, x, y)
-        return charts.scores(
-            figures, axes, preview.read_preview(self._connector, self, [figures], source, options)
-        )
+        rows = preview.read_preview(self._connector, self, [figures], source, options)
+        return charts.scores(figures, axes, rows)
 
     def _repr_html_(self) -> str:
         from madpca.report.templates import render_for_notebook

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from cyclopts import App, Parameter
 
 import madpca
-from madpca.cli import files, madlib, models, report, scores, setup, show, vectors
+from madpca.cli import files, madlib, models, scores, setup, show, vectors
 from madpca.cli.common import with_connection
 from madpca.text import printable
 
@@ -25,7 +25,7 @@ _GROUPS: dict[str, list[Callable[..., None]]] = {
         *(setup.methods, setup.grant_access, setup.revoke_access, setup.upgrade_outputs),
     ],
     "Models": [
-        *(models.fit, models.update, models.refit, models.moments, show.show, report.report),
+        *(models.fit, models.update, models.refit, models.moments, show.show, show.report),
         *(models.list_, models.drop, models.export_model, models.import_model),
     ],
     "Scores": [scores.apply, scores.inverse, scores.project, scores.explain_outlier],

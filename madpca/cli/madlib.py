@@ -8,7 +8,16 @@ from cyclopts import Parameter
 from madpca.cli.common import Database, Integer, Names, NewModel, NewTable, ReplaceModel, StoredModel, say
 
 NewPcTable = Annotated[str, Parameter(help="The table to create. The means go to PC_TABLE_mean.")]
+PcTable = Annotated[str, Parameter(help="The model's table of components.")]
+RowId = Annotated[str, Parameter(help="The id column.")]
+AnySource = Annotated[str, Parameter(help="A table or view.")]
+NewMatrix = Annotated[str, Parameter(help="The table to create. A summary goes to OUTPUT_TABLE_summary.")]
 CellsTable = Annotated[str, Parameter(help="A table with a row for each cell.")]
+CellRow = Annotated[str, Parameter(help="The column with each cell's row, from 1.")]
+CellColumn = Annotated[str, Parameter(help="The column with each cell's column, from 1.")]
+CellValue = Annotated[str, Parameter(help="The column with each cell's value.")]
+RowCount = Annotated[Integer, Parameter(help="How many rows the matrix has.")]
+ColumnCount = Annotated[Integer, Parameter(help="How many columns the matrix has.")]
 
 
 @Parameter(name="*")
@@ -62,13 +71,18 @@ def _call(db: Database, function: str, *arguments: object, **options: object) ->
 
 
 def pca_train(
-    db: Database, source_table: str, pc_table: NewPcTable, row_id: str, /, *, training: Training = Training()
+    db: Database,
+    source_table: str,
+    pc_table: NewPcTable,
+    row_id: RowId,
+    /,
+    *,
+    training: Training = Training(),
 ) -> None:
     """Write a table's principal components in MADlib's layout.
 
     Args:
         source_table: A table with an id, and one array column or numeric columns.
-        row_id: The id column.
     """
     _call(db, "pca_train", source_table, pc_table, row_id, **vars(training))
     say(f"Wrote the components to {pc_table}.")
@@ -78,24 +92,16 @@ def pca_sparse_train(
     db: Database,
     source_table: CellsTable,
     pc_table: NewPcTable,
-    row_id: str,
-    col_id: str,
-    val_id: str,
-    row_dim: Integer,
-    col_dim: Integer,
+    row_id: CellRow,
+    col_id: CellColumn,
+    val_id: CellValue,
+    row_dim: RowCount,
+    col_dim: ColumnCount,
     /,
     *,
     training: Training = Training(),
 ) -> None:
-    """As pca-train, for a matrix given as (row, column, value).
-
-    Args:
-        row_id: The column with each cell's row, from 1.
-        col_id: The column with each cell's column, from 1.
-        val_id: The column with each cell's value.
-        row_dim: How many rows the matrix has.
-        col_dim: How many columns the matrix has.
-    """
+    """As pca-train, for a matrix given as (row, column, value)."""
     cells = (row_id, col_id, val_id, row_dim, col_dim)
     _call(db, "pca_sparse_train", source_table, pc_table, *cells, **vars(training))
     say(f"Wrote the components to {pc_table}.")
@@ -104,9 +110,9 @@ def pca_sparse_train(
 def pca_project(
     db: Database,
     source_table: str,
-    pc_table: str,
+    pc_table: PcTable,
     out_table: NewTable,
-    row_id: str,
+    row_id: RowId,
     /,
     *,
     projecting: Projecting = Projecting(),
@@ -115,8 +121,6 @@ def pca_project(
 
     Args:
         source_table: A table with an id and the model's features.
-        pc_table: The model's table of components.
-        row_id: The id column.
     """
     _call(db, "pca_project", source_table, pc_table, out_table, row_id, **vars(projecting))
     say(f"Wrote the scores to {out_table}.")
@@ -125,53 +129,34 @@ def pca_project(
 def pca_sparse_project(
     db: Database,
     source_table: CellsTable,
-    pc_table: str,
+    pc_table: PcTable,
     out_table: NewTable,
-    row_id: str,
-    col_id: str,
-    val_id: str,
-    row_dim: Integer,
-    col_dim: Integer,
+    row_id: CellRow,
+    col_id: CellColumn,
+    val_id: CellValue,
+    row_dim: RowCount,
+    col_dim: ColumnCount,
     /,
     *,
     projecting: Projecting = Projecting(),
 ) -> None:
-    """As pca-project, for a matrix given as (row, column, value).
-
-    Args:
-        pc_table: The model's table of components.
-        row_id: The column with each cell's row, from 1.
-        col_id: The column with each cell's column, from 1.
-        val_id: The column with each cell's value.
-        row_dim: How many rows the matrix has.
-        col_dim: How many columns the matrix has.
-    """
+    """As pca-project, for a matrix given as (row, column, value)."""
     cells = (row_id, col_id, val_id, row_dim, col_dim)
     _call(db, "pca_sparse_project", source_table, pc_table, out_table, *cells, **vars(projecting))
     say(f"Wrote the scores to {out_table}.")
 
 
 def covariance(
-    db: Database, source_table: str, output_table: str, /, *, variables: Variables = Variables()
+    db: Database, source_table: AnySource, output_table: NewMatrix, /, *, variables: Variables = Variables()
 ) -> None:
-    """Write a covariance matrix in MADlib's layout.
-
-    Args:
-        source_table: A table or view.
-        output_table: The table to create. A summary goes to OUTPUT_TABLE_summary.
-    """
+    """Write a covariance matrix in MADlib's layout."""
     say(str(_call(db, "covariance", source_table, output_table, **vars(variables))))
 
 
 def correlation(
-    db: Database, source_table: str, output_table: str, /, *, variables: Variables = Variables()
+    db: Database, source_table: AnySource, output_table: NewMatrix, /, *, variables: Variables = Variables()
 ) -> None:
-    """Write a correlation matrix in MADlib's layout.
-
-    Args:
-        source_table: A table or view.
-        output_table: The table to create. A summary goes to OUTPUT_TABLE_summary.
-    """
+    """Write a correlation matrix in MADlib's layout."""
     say(str(_call(db, "correlation", source_table, output_table, **vars(variables))))
 
 

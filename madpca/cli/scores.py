@@ -20,7 +20,10 @@ from madpca.cli.common import (
 )
 from madpca.cli.show import read_key
 
-Values = Annotated[str, Parameter(allow_leading_hyphen=True)]
+RowGroup = Annotated[str, Parameter(help="The row's group, as a JSON object.")]
+Values = Annotated[
+    str, Parameter(allow_leading_hyphen=True, help="The row, in the order of the model's features.")
+]
 
 
 def _row(values: tuple[str, ...], group_key: str) -> tuple[list[float], dict[str, Any]]:
@@ -73,13 +76,8 @@ def inverse(
     say(f"Wrote {written} rows to {output}.")
 
 
-def project(db: Database, model: StoredModel, /, *values: Values, group_key: str = "{}") -> None:
-    """Print the scores of one row, as JSON.
-
-    Args:
-        values: The row, in the order of the model's features.
-        group_key: The row's group, as a JSON object.
-    """
+def project(db: Database, model: StoredModel, /, *values: Values, group_key: RowGroup = "{}") -> None:
+    """Print the scores of one row, as JSON."""
     stored, (row, key) = db.model(model), _row(values, group_key)
     scores = stored.project(row, key)
     if scores is None:
@@ -90,11 +88,6 @@ def project(db: Database, model: StoredModel, /, *values: Values, group_key: str
     say(json.dumps(scores))
 
 
-def explain_outlier(db: Database, model: StoredModel, /, *values: Values, group_key: str = "{}") -> None:
-    """Print each feature's share of one row's error.
-
-    Args:
-        values: The row, in the order of the model's features.
-        group_key: The row's group, as a JSON object.
-    """
+def explain_outlier(db: Database, model: StoredModel, /, *values: Values, group_key: RowGroup = "{}") -> None:
+    """Print each feature's share of one row's error."""
     print_table(db.model(model).explain_outlier(*_row(values, group_key)))

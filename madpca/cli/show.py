@@ -1,9 +1,10 @@
-"""The command that shows a model."""
+"""Commands that show a model, in the terminal or as a page."""
 
+from pathlib import Path
 from typing import Any
 
 import madpca
-from madpca.cli.common import Database, Integer, Model, StoredModel
+from madpca.cli.common import Database, Integer, Model, Names, StoredModel, say
 
 
 def read_key(text: str) -> dict[str, Any]:
@@ -16,7 +17,7 @@ def read_key(text: str) -> dict[str, Any]:
         raise madpca.InputError(f"the group key must be a JSON object, not {text}") from error
 
 
-def read_model(db: Database, name: str, group_key: str | None) -> Model:
+def _read_model(db: Database, name: str, group_key: str | None) -> Model:
     """The model, or the one group of it that `--group-key` names."""
     return db.model(name) if group_key is None else db.model(name).group(read_key(group_key))
 
@@ -44,6 +45,53 @@ def show(
     from madpca.report.figures import Figures
     from madpca.report.terminal import print_json, print_model
 
-    found = read_model(db, model, group_key)
+    found = _read_model(db, model, group_key)
     groups = [Figures(group, n_components, n_features, threshold) for group in found.groups()]
     (print_json if json else print_model)(found, groups)
+
+
+def report(
+    db: Database,
+    model: StoredModel,
+    /,
+    *,
+    output: Path,
+    source: str | None = None,
+    color: str | None = None,
+    keep: Names = None,
+    n_points: Integer | None = None,
+    n_outliers: Integer | None = None,
+    alpha: float | None = None,
+    threshold: float = 0.9,
+    n_components: Integer = 10,
+    n_features: Integer = 30,
+    group_key: str | None = None,
+) -> None:
+    """Write a model's charts and tables to one HTML page, which needs no network.
+
+    Args:
+        output: The file to write or overwrite.
+        source: Add scores and outliers of this table or view. Without it the page holds no rows.
+        color: The column of the source that colours the points.
+        keep: Columns of the source that label a row. Default: its keys.
+        n_points: Rows to draw, for each group. Default: 2000, and fewer with many groups.
+        n_outliers: Outliers to list, for each group. Default: 10.
+        alpha: The share of ordinary rows that count as outliers. Default: 0.01.
+        threshold: The share of the variance to mark, in (0, 1].
+        n_components: Show at most this many components, and judge outliers by them.
+        n_features: Show at most this many features in the heat map.
+        group_key: Only this group, as a JSON object.
+    """
+    written = _read_model(db, model, group_key).report(
+        output,
+        source=source,
+        color=color,
+        keep=keep,
+        n_points=n_points,
+        n_outliers=n_outliers,
+        alpha=alpha,
+        threshold=threshold,
+        n_components=n_components,
+        n_features=n_features,
+    )
+    say(f"Wrote {written}")

@@ -7,6 +7,7 @@ from psycopg.errors import Diagnostic
 
 from madpca.db.lenders import Target, link_to
 from madpca.db.progress import Progress
+from madpca.db.relations import Source, as_relation
 from madpca.db.session import Session
 from madpca.db.versions import Need, matching_version
 from madpca.results import Rows
@@ -51,8 +52,22 @@ class Connector:
             with matching_version(session, need):
                 yield session
 
-    def _select(self, query: str, *parameters: object) -> Rows:
-        with self._session("Reading") as session:
+    @contextmanager
+    def _session_on(
+        self, source: Source, description: str, *, to_delete: bool = False, need: Need = "reading"
+    ) -> Iterator[tuple[Session, str]]:
+        """A session, and the name by which it can read the source."""
+        with (
+            self._session(description, to_delete=to_delete, need=need) as session,
+            as_relation(session, source) as name,
+        ):
+            yield session, name
+
+    def _select(
+        self, query: str, *parameters: object, doing: str = "Reading", to_delete: bool = False
+    ) -> Rows:
+        """A call of one statement."""
+        with self._session(doing, to_delete=to_delete) as session:
             return session.table(query, *parameters)
 
     @property

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from madpca.text import printable
+
 if TYPE_CHECKING:
     import rich.progress
 
@@ -56,7 +58,6 @@ class Progress:
         from rich import progress
 
         from madpca.terminal import error_console
-        from madpca.text import printable
 
         bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),

@@ -21,6 +21,7 @@ from madpca.db.connection import Connection, Link
 from madpca.db.progress import Progress
 from madpca.errors import InputError, InstallationError
 from madpca.kernels.spectrum import ARRAY_CELL
+from madpca.options import as_list
 from madpca.results import Rows
 
 Floats = NDArray[np.float64]
@@ -79,11 +80,11 @@ def _read_json(encoding: str, data: bytes) -> Any:
 def to_json(options: Mapping[str, object]) -> str:
     """Options for the SQL functions, which check them."""
 
-    def plain(name: str, value: object) -> object:
+    def plain(name: str, value: Any) -> object:
         if isinstance(value, float) and not np.isfinite(value):
             return str(value)
-        if name in ("features", "exclude", "group_by", "keep") and value is not None:
-            return [value] if isinstance(value, str) else list(value)  # type: ignore[call-overload]
+        if name in ("features", "exclude", "group_by", "keep"):
+            return as_list(value)
         return value.item() if isinstance(value, np.generic) else value
 
     try:

@@ -121,7 +121,11 @@ def write_rows(batches: Iterator[pa.RecordBatch], path: Path) -> int:
     with TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
         with draft.open("wb") as file:
-            written = _write_parquet(batches, file) if _is_parquet(path) else write_csv(batches, file)
+            written = (
+                _write(batches, parquet.ParquetWriter, file)
+                if _is_parquet(path)
+                else write_csv(batches, file)
+            )
         if path.exists():
             draft.chmod(path.stat().st_mode)
         draft.replace(path)
@@ -131,10 +135,6 @@ def write_rows(batches: Iterator[pa.RecordBatch], path: Path) -> int:
 def write_csv(batches: Iterator[pa.RecordBatch], file: BinaryIO) -> int:
     printable = (pa.record_batch(list(map(_printable, b.columns)), b.schema.names) for b in batches)
     return _write(printable, csv.CSVWriter, file)
-
-
-def _write_parquet(batches: Iterator[pa.RecordBatch], file: BinaryIO) -> int:
-    return _write(batches, parquet.ParquetWriter, file)
 
 
 def _write(batches: Iterator[pa.RecordBatch], writer_class: Any, file: BinaryIO) -> int:

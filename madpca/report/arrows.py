@@ -16,6 +16,7 @@ from madpca.report.specs import (
     axis,
     calculate,
     chart,
+    feature_names,
     layer,
     only_if,
     over_all,
@@ -149,15 +150,7 @@ def features(narrow: bool) -> Spec:
 
 def features_on_a_line(narrow: bool) -> Spec:
     """For a single component: each arrow on a line of its own."""
-    y = {
-        **{
-            "field": "feature",
-            "type": "nominal",
-            "title": None,
-            "sort": {"field": "x", "op": "min", "order": "descending"},
-        },
-        "axis": axis(labelLimit=_label_limit(narrow), labelColor=INK, labelFontSize=12),
-    }
+    y = feature_names({"field": "x", "op": "min", "order": "descending"}, _label_limit(narrow))
     x = quantity("x", scale={"zero": True}, axis=_AXIS)
     tips = [tooltip("feature", "Feature"), tooltip("x", "Loading", ".4~g")]
     head = {"expr": "datum.x < 0 ? 'triangle-left' : 'triangle-right'"}
@@ -263,12 +256,6 @@ def scores_on_a_line(narrow: bool, columns: list[str], coloring: Coloring | None
         *calculate(x=_ON_X, y="datum.number * 0.618034 % 1"),
     ]
     y = quantity("y", axis=None, scale={"domain": [-0.1, 1.1], "nice": False})
-    return chart(
-        *(
-            300 if narrow else 720,
-            150,
-            {"x": quantity("x", axis=_AXIS, scale={"zero": False}), "y": y},
-            transform,
-        ),
-        *_points(columns, coloring, narrow, _scores_text(_ON_X)),
-    )
+    encoding = {"x": quantity("x", axis=_AXIS, scale={"zero": False}), "y": y}
+    points = _points(columns, coloring, narrow, _scores_text(_ON_X))
+    return chart(300 if narrow else 720, 150, encoding, transform, *points)

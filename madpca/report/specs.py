@@ -68,6 +68,16 @@ def quantity(field: str, **properties: object) -> Spec:
     return {"field": field, "type": "quantitative", **properties}
 
 
+def category(field: str, kind: str, title: str | None, **properties: object) -> Spec:
+    return {"field": field, "type": kind, "title": title, **properties}
+
+
+def feature_names(order: Spec, most_pixels: int) -> Spec:
+    """An axis with a line for each feature."""
+    labels = axis(labelLimit=most_pixels, labelColor=INK, labelFontSize=12)
+    return category("feature", "nominal", None, sort=order, axis=labels)
+
+
 def tooltip(field: str, title: str, pattern: str | None = None) -> Spec:
     return quantity(field, title=title, format=pattern) if pattern else {"field": field, "title": title}
 
@@ -101,20 +111,10 @@ def components(narrow: bool) -> Spec:
             text="format(datum.loading, datum.largest < 0.2 ? '.3f' : '.2f')",
         ),
     ]
+    above = axis(orient="top", labelAngle=0, labelColor=INK, labelFontSize=12)
     encoding = {
-        "x": {
-            **{
-                "field": "component",
-                "type": "ordinal",
-                "title": None,
-                "sort": {"field": "number", "op": "min"},
-            },
-            "axis": axis(orient="top", labelAngle=0, labelColor=INK, labelFontSize=12),
-        },
-        "y": {
-            **{"field": "feature", "type": "nominal", "title": None, "sort": {"field": "row", "op": "min"}},
-            "axis": axis(labelLimit=120 if narrow else 340, labelColor=INK, labelFontSize=12),
-        },
+        "x": category("component", "ordinal", None, sort={"field": "number", "op": "min"}, axis=above),
+        "y": feature_names({"field": "row", "op": "min"}, 120 if narrow else 340),
         "tooltip": [
             *(tooltip("feature", "Feature"), tooltip("component", "Component")),
             tooltip("loading", "Loading", ".4~g"),
@@ -139,15 +139,9 @@ _SPECTRUM_TIPS = [
 def variances(narrow: bool) -> Spec:
     """The scree chart, from `Figures.spectrum`."""
     transform: list[Spec] = [{"filter": f"datum.n <= {MOST_BARS}"}, over_all(last=("max", "n"))]
+    numbers = axis(labelAngle=0, labelOverlap="parity", labelSeparation=4)
     encoding = {
-        "x": {
-            **{
-                "field": "n",
-                "type": "ordinal",
-                "title": "Component",
-            },
-            "axis": axis(labelAngle=0, labelOverlap="parity", labelSeparation=4),
-        },
+        "x": category("n", "ordinal", "Component", axis=numbers),
         "y": quantity("eigenvalue", title="Variance (eigenvalue)", axis=axis(format=",.6~g", tickCount=5)),
         "tooltip": _SPECTRUM_TIPS,
     }
