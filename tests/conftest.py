@@ -6,6 +6,7 @@ MADPCA_TEST_EXPECT lists the abilities whose absence must fail the run instead.
 
 import os
 import shutil
+import signal
 from collections import Counter
 from contextlib import ExitStack
 
@@ -74,6 +75,11 @@ def _server(config):
             raise pytest.UsageError(f"the test server lacks: {', '.join(sorted(lacking))}")
         config.stash[_SERVER] = dsn, abilities
     return config.stash[_SERVER]
+
+
+def pytest_configure():
+    # A shell starts a background job with SIGINT ignored, and some tests press Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(trylast=True)

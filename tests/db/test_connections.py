@@ -328,7 +328,7 @@ def test_a_database_in_another_encoding(server, encoding):
         with psycopg.connect(dsn, client_encoding="UTF8") as connection:
             connection.execute("""CREATE TABLE "été" AS SELECT * FROM
                 (VALUES ('ü', 1, 2), ('ü', 2, 4), ('ü', 3, 6)) AS v(g, "é", b)""")
-        borrowed = stack.enter_context(psycopg.connect(dsn, autocommit=True))
+        borrowed = stack.enter_context(psycopg.connect(dsn, autocommit=True, client_encoding=encoding))
         for db in (stack.enter_context(connect(dsn)), connect(borrowed)):
             db.install()
             for method in ("aggregates", "client"):
