@@ -6,6 +6,13 @@ LANGUAGE sql STABLE
 RETURN (SELECT jsonb_object_agg(names[array_position((model).columns, key)], value)
         FROM jsonb_each((model).options -> 'kinds'));
 
+-- For each of the model's columns, the template that turns its number back into its value.
+CREATE OR REPLACE FUNCTION madpca._undo_sql(model madpca._models) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(
+    SELECT coalesce(k.undo_sql, '%s') FROM unnest((model).columns) WITH ORDINALITY AS c(name, place)
+    LEFT JOIN madpca._kinds() AS k ON k.name = (model).options -> 'kinds' ->> c.name ORDER BY c.place);
+
 -- For whatever takes a row's values as they are, and so could only give wrong scores for other kinds.
 CREATE OR REPLACE FUNCTION madpca._check_plain(model madpca._models, taker text) RETURNS void
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$

@@ -18,7 +18,7 @@ DECLARE
     completions text;
 BEGIN
     SELECT array_agg(ROW(c.name, c.type, c.base_type, c.item_type, c.has_modifier, k.name, k.layout, k.is_default,
-                NULL, 'double precision', '%s', madpca._significant_bits(c.item_type), NULL, NULL)::madpca._feature
+                NULL, 'double precision', madpca._significant_bits(c.item_type), NULL, NULL)::madpca._feature
             ORDER BY c.ordinality),
         string_agg(DISTINCT 'WHEN ' || quote_literal(k.name) || ' THEN ' || k.complete || '(f)', ' ')
     INTO features, completions

@@ -40,6 +40,8 @@ BEGIN
             'solver', o.solver, 'randomized or auto where extra_passes is given'),
         madpca._check_option(o.method IN ('auto', 'aggregates', 'blocks', 'numpy', 'client'),
             'method', o.method, 'auto, aggregates, blocks, numpy or client');
+    PERFORM madpca._check_option(kind IN (SELECT name FROM madpca._kinds()), 'a kind of feature', kind, 'a known one')
+    FROM jsonb_each_text(o.kinds) AS named(column_name, kind);
     RETURN o;
 END $$;
 

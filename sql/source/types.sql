@@ -48,6 +48,7 @@ CREATE TYPE madpca._kind AS (
     layout     text,        -- columns for one number from each; array or vector for all from one
     is_plain   boolean,     -- the numbers are the column's own values. Any other kind must be asked for by name.
     is_default boolean,     -- it is used when no features are named
+    undo_sql   text,        -- from a number back to the column's value, with %s for the number
     complete   regproc      -- takes a _feature, and returns it with its SQL
 );
 
@@ -63,7 +64,6 @@ CREATE TYPE madpca._feature AS (
     is_default     boolean,
     value_sql      text,    -- as float8, or as an array of value_type
     value_type     text,
-    undo_sql       text,    -- the column's value, with %s for the number
     bits           integer, -- how many of a number's bits are significant
     length_sql     text,    -- of an array or vector
     sparse_sql     text     -- for a sparse vector, its binary form

@@ -6,10 +6,10 @@ DECLARE
     numbers CONSTANT name[] := '{int2, int4, int8, float4, float8, numeric, money}';
 BEGIN
     RETURN QUERY VALUES
-        -- name           item_types           layout     is_plain  is_default  complete
-        ('number',        numbers,             'columns', true,     true,       'madpca._number_feature'::regproc),
-        ('boolean',       '{bool}',            'columns', true,     false,      'madpca._boolean_feature'::regproc),
-        ('array',         numbers,             'array',   true,     true,       'madpca._array_feature'::regproc),
-        ('vector',        '{vector, halfvec}', 'vector',  true,     true,       'madpca._vector_feature'::regproc),
-        ('sparse_vector', '{sparsevec}',       'vector',  true,     true,       'madpca._sparse_vector_feature'::regproc);
+        -- name, item_types, layout, is_plain, is_default, undo_sql, complete
+        ('number',        numbers,             'columns', true, true,  '%s', 'madpca._number_feature'::regproc),
+        ('boolean',       '{bool}',            'columns', true, false, '%s', 'madpca._boolean_feature'::regproc),
+        ('array',         numbers,             'array',   true, true,  '%s', 'madpca._array_feature'::regproc),
+        ('vector',        '{vector, halfvec}', 'vector',  true, true,  '%s', 'madpca._vector_feature'::regproc),
+        ('sparse_vector', '{sparsevec}',       'vector',  true, true,  '%s', 'madpca._sparse_vector_feature'::regproc);
 END $$;
