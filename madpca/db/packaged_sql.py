@@ -43,7 +43,7 @@ def _source(path: Path) -> str:
     """A file, with the migrations' token for each `madpca.` before a name. Settings are not in the schema."""
     text = path.read_text(encoding="utf-8")
     # A schema with an odd name is written as U&"...", which regproc cannot read.
-    text = re.sub(r"'madpca\.(\w+)'::regproc\b", r"madpca._function('\1')::regproc", text)
+    text = re.sub(r"'madpca\.(\w+)'::regproc\b", r"E'@escaped@.\1'::regproc", text)
     return re.sub(rf"\bmadpca\.(?=[a-z_])(?!(?:{'|'.join(_SETTINGS)})\b)", "@extschema@.", text)
 
 

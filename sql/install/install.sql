@@ -57,11 +57,12 @@ BEGIN
             DECLARE
                 target CONSTANT text := %L;
                 quoted CONSTANT text := %L;
+                escaped CONSTANT text := %L;
                 checksum CONSTANT text := %L;
                 build CONSTANT text := %L;
                 is_fresh CONSTANT boolean := %L;
                 is_from_first_release CONSTANT boolean := %L;
-            BEGIN %s END$sql$, target, quoted, checksum, build, ledger IS NULL, is_from_first_release,
+            BEGIN %s END$sql$, target, quoted, escaped, checksum, build, ledger IS NULL, is_from_first_release,
             $upgrade$@include upgrade@$upgrade$));
         @include as_role@
     END IF;

@@ -20,6 +20,7 @@ DECLARE
     citus_version CONSTANT text := (SELECT extversion FROM pg_extension WHERE extname = 'citus');
     found_schemas text[];
     quoted text;
+    escaped text;  -- the same, for use inside E'...'
     unsafe text;
     home oid;
     ledger oid;
@@ -50,14 +51,13 @@ BEGIN
         RAISE invalid_name USING MESSAGE = format('schema name "%s" must have 1 to 63 bytes', target);
     END IF;
     -- The name is pasted into function bodies and format() templates, where these would be syntax.
-    quoted := quote_ident(target);
-    IF target ~ $re$[$%'@\n\r]$re$ THEN
-        quoted := replace(quoted, chr(92), repeat(chr(92), 2));
-        FOREACH unsafe IN ARRAY ARRAY['$', '%', '''', '@', chr(10), chr(13)] LOOP
-            quoted := replace(quoted, unsafe, chr(92) || lpad(to_hex(ascii(unsafe)), 4, '0'));
-        END LOOP;
-        quoted := 'U&' || quoted;
-    END IF;
+    quoted := replace(quote_ident(target), chr(92), repeat(chr(92), 2));
+    escaped := quoted;
+    FOREACH unsafe IN ARRAY ARRAY['$', '%', '''', '@', chr(10), chr(13)] LOOP
+        quoted := replace(quoted, unsafe, chr(92) || lpad(to_hex(ascii(unsafe)), 4, '0'));
+        escaped := replace(escaped, unsafe, chr(92) || 'x' || lpad(to_hex(ascii(unsafe)), 2, '0'));
+    END LOOP;
+    quoted := CASE WHEN target ~ $re$[$%'@\n\r]$re$ THEN 'U&' || quoted ELSE quote_ident(target) END;
     home := to_regnamespace(quote_ident(target));
     @include owner@
 

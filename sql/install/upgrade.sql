@@ -3,7 +3,7 @@ DECLARE
     home CONSTANT oid := to_regnamespace(quote_ident(target));
     migration_names CONSTANT text[] := @migration_names@;
     migration_scripts CONSTANT text[] := @migration_scripts@;
-    routines_script text := replace(@routines_script@, '@extschema@', quoted);
+    routines_script text := replace(replace(@routines_script@, '@escaped@', escaped), '@extschema@', quoted);
     old_relations CONSTANT oid[] := ARRAY(SELECT oid FROM pg_class WHERE relnamespace = home);
     installed record;
     current_objects text[];
