@@ -69,7 +69,7 @@ def _citus(bench: Bench, coordinator: str) -> None:
             apply = partial(two.sql, f"SELECT apply('m', '{table}', 'scores', replace => true)")
             print(f"  bytes on the network: fit {_network_bytes(two, fits['workers: 2']):,}", end="")
             print(f", apply {_network_bytes(two, apply):,}", flush=True)
-        plan = f"_make_plan('d_{_ROWS[0]}_{_WIDTH}', current_setting('search_path'), '{{}}')"
+        plan = f"_make_plan('d_{_ROWS[0]}_{_WIDTH}', current_setting('search_path'), '{{}}', false)"
         answer = two.sql(f"SELECT _compute_moments({plan})::text")[0][0]
         answers = f"unnest(array_fill('{answer}'::text, '{{32}}')) AS answer"
         merge = partial(two.sql, f"SELECT (_merge(m)).n FROM {answers}, unnest(answer::_moments[]) AS m")

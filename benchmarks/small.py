@@ -33,8 +33,7 @@ def run(bench: Bench) -> None:
     solves = {}
     for title, width, k in (("100 features", 100, 100), ("the top 10 of 300", 300, 10)):
         bench.db.fit(title, bench.table(1000, width), n_components=k, replace=True, method="client")
-        job = f"{SCHEMA}._refit_job('{title}', NULL, '{{}}', false, true)"
-        solves[title] = partial(
-            bench.sql, f"SELECT {SCHEMA}._plpgsql_solve({SCHEMA}._job_problems({job})) IS NULL"
-        )
+        options = f"{SCHEMA}._options_of({SCHEMA}._find_model('{title}'))"
+        problems = f"{SCHEMA}._problems({SCHEMA}._stored_moments('{title}'), {options})"
+        solves[title] = partial(bench.sql, f"SELECT {SCHEMA}._plpgsql_solve({problems}) IS NULL")
     bench.compare("the PL/pgSQL solver (targets: 1.5 s and 10 s)", solves)

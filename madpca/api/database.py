@@ -18,7 +18,7 @@ from madpca.db.lenders import Target
 from madpca.db.relations import Output, Source, relation_name
 from madpca.db.versions import installed_build
 from madpca.errors import InputError
-from madpca.fitting import training
+from madpca.fitting import jobs
 from madpca.memory.model_numbers import ModelNumbers
 from madpca.options import FitOptions, MomentsOptions, Names, as_list, check_names
 from madpca.results import Moments, Rows
@@ -129,7 +129,7 @@ class Database(Connector):
         """Means, standard deviations, covariance and correlation: one item per group. Writes nothing."""
         check_names(options, MomentsOptions)
         with self._session_on(source, "Reading the moments", need="fitting") as (session, relation):
-            return training.moments(session, relation, options)
+            return jobs.moments(session, relation, options)
 
     def fit(
         self,
@@ -152,7 +152,8 @@ class Database(Connector):
             session,
             relation,
         ):
-            return Model(self, training.fit(session, model, relation, options, replace, in_memory_threshold))
+            given = {**options, "in_memory_threshold": in_memory_threshold}
+            return Model(self, jobs.run(session, "fit", model, relation, given, replace))
 
     def model(self, name: str) -> Model:
         """A stored model."""

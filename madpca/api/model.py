@@ -14,7 +14,7 @@ from madpca.db.entry_points import DOCUMENT, SAME_MODEL, STORED_KEY
 from madpca.db.relations import Output, Source, is_select, relation_name
 from madpca.db.session import to_json
 from madpca.errors import Error, InputError, NotFoundError
-from madpca.fitting import training
+from madpca.fitting import jobs
 from madpca.memory.group_keys import Key, Undecided, exact_key
 from madpca.memory.key_values import key_json
 from madpca.memory.model import InMemoryModel
@@ -200,7 +200,7 @@ class Model(InMemoryModel):
         check_names(options, ScanOptions)
         doing = f"Updating {self.name}"
         with self._connector._session_on(source, doing, need="fitting") as (session, relation):
-            numbers = training.update(session, self._stored_name, relation, options)
+            numbers = jobs.run(session, "update", self._stored_name, relation, options, replace=True)
         self._numbers = numbers
         return self
 
@@ -211,7 +211,7 @@ class Model(InMemoryModel):
         check_names(options, ComponentOptions)
         with self._connector._session(f"Refitting {self.name}", to_delete=replace, need="fitting") as session:
             return Model(
-                self._connector, training.refit(session, self._stored_name, new_model, options, replace)
+                self._connector, jobs.run(session, "refit", new_model, self._stored_name, options, replace)
             )
 
     def project(self, x: object, group_key: Mapping[str, object] | None = None) -> list[float] | None:

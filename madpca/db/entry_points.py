@@ -8,6 +8,13 @@ _CALLER_PATH = "pg_catalog.current_setting('search_path')"
 
 # ---- Fitting
 
+# (task, name, source, options, replace, stores) gives the first turn of a job.
+START_JOB = f"@._advance(@._start($1, $2, $3, {_CALLER_PATH}, $4, $5, $6, has_client => true))"
+# (job, moments, and the fields of an answer) gives the next turn.
+ADVANCE_JOB = "@._advance($1, $2, $3::pg_catalog.text[], $4::integer[], $5, $6, $7, $8)"
+# (job, keys, widths, numbers) gives the rows of the public function moments.
+MOMENTS_OF_JOB = "@._moments_for_client($1, $2::pg_catalog.text[], $3::integer[], $4)"
+
 
 # ---- Scoring and filling
 

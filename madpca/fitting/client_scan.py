@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import reduce
+from typing import Any
 
-import numpy as np
 import psycopg
 from psycopg import sql
 from threadpoolctl import ThreadpoolController
 
 from madpca.db.connection import Connection, local_settings
-from madpca.db.session import Floats, Opaque, Session, cursor_of
+from madpca.db.session import Floats, Session, cursor_of
 from madpca.db.snapshot import extra_connections
 from madpca.kernels import moments as kernel
 
@@ -30,55 +29,29 @@ _limiting_blas = threading.Lock()
 
 
 class ClientScan:
-    """Reads a plan's rows. With `keep_rows`, `blocks` ends up holding them all."""
+    """Runs the scans that the SQL function `_brief_covariance` lists. With `keep_rows`, `blocks` gets the rows."""
 
-    def __init__(self, session: Session, plan: Opaque, weighted: bool, keep_rows: bool = False) -> None:
+    def __init__(self, session: Session, work: Mapping[str, Any], keep_rows: bool = False) -> None:
         self._session = session
-        self._plan = plan
-        self._weighted = weighted
-        self._in_single = False
-        self._share_per_row = 0.0
+        self._work = work
+        self._weighted = work["layout"]["is_weighted"]
+        self._share_per_row = 1 / max(work["rows"], 1)
         self.blocks: list[Floats] | None = [] if keep_rows else None
 
-    def moments(self) -> Opaque:
-        """The checked moments of every group, as the SQL type."""
-        folded = [item for part in self._parts() for item in part.items()]
-        data = self._session.value(
-            "SELECT @._send_moments(@._moments_from_client($1, $2::pg_catalog.text[], $3::integer[], $4))",
-            self._plan,
-            [key for key, _ in folded],
-            [len(moments.anchor) for _, moments in folded],
-            np.concatenate([np.empty(0), *(kernel.to_vector(moments) for _, moments in folded)]),
-        )
-        return Opaque(data)
-
-    def folded_bytes(self, in_single: bool) -> bytes | None:
-        """As the SQL function `_folded_bytes`, for a plan without groups."""
-        self._in_single = in_single
-        found = [moments for part in self._parts() for moments in part.values()]
-        return kernel.to_vector(reduce(kernel.merge, found)).tobytes() if found else None
-
-    def _parts(self) -> list[Parts]:
-        session = self._session
-        rows, seconds, is_parallel, most = session.row(
-            "SELECT ($1::@._plan).rows, ($1).seconds, ($1).source.is_parallel, @._most_processes($1)",
-            self._plan,
-        )
-        self._share_per_row = 1 / max(rows, 1)
-        wanted = min(_MOST_CONNECTIONS, os.cpu_count() or 1, 1 + int(seconds / _SECONDS_WORTH_A_CONNECTION))
-        can_share = session.link.is_owned and is_parallel and self.blocks is None
-        connections = min(wanted, most) if can_share else 1
+    def parts(self) -> list[tuple[str, kernel.Moments]]:
+        """Keys and moments. A group may have several parts."""
+        session, work = self._session, self._work
+        worthwhile = 1 + int(work["seconds"] / _SECONDS_WORTH_A_CONNECTION)
+        wanted = min(_MOST_CONNECTIONS, os.cpu_count() or 1, worthwhile, work["most_connections"])
+        connections = wanted if session.link.is_owned and self.blocks is None else 1
         parts: list[Parts] = []
-        scans = (
-            "SELECT c.query, c.rows_cursor::pg_catalog.text FROM @._scans($1) AS s, @._client_scan(s) AS c"
-        )
         with local_settings(session.connection, _PLANNER_SETTINGS):
-            for query, rows_cursor in session.rows(scans, self._plan):
-                if rows_cursor:
-                    parts.append(self._from_cursor(query, rows_cursor))
+            for scan in work["scans"]:
+                if scan["rows_cursor"]:
+                    parts.append(self._from_cursor(scan["query"], scan["rows_cursor"]))
                 else:
-                    parts += self._from_pages(query, connections)
-        return parts
+                    parts += self._from_pages(scan["query"], connections)
+        return [item for part in parts for item in part.items()]
 
     def _fold(self, parts: Parts, connection: Connection, query: str, *parameters: int) -> bool:
         """Adds the query's blocks to `parts` as they arrive, and tells whether there were any."""
@@ -90,7 +63,7 @@ class ClientScan:
                 if self.blocks is not None:
                     self.blocks.append(x)
                 parts[key] = kernel.add_rows(
-                    parts.get(key), x, self._weighted, self._in_single, kernel.fill_of(block)
+                    parts.get(key), x, self._weighted, self._work["in_single"], kernel.fill_of(block)
                 )
                 self._session.progress.advance(len(x) * self._share_per_row)
                 found = True

@@ -1,14 +1,15 @@
-"""The wide solvers' work on rows, dense or sparse. sql/wide/summary.sql describes what SQL passes in."""
+"""The wide solvers' work on rows, dense or sparse. sql/solvers/types.sql describes the JSON they take."""
 
 from __future__ import annotations
 
+import json
 import struct
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator, Sequence
+    from collections.abc import Callable, Iterable, Iterator
 
     Floats = np.typing.NDArray[np.float64]
     Flags = np.typing.NDArray[np.bool_]
@@ -20,29 +21,36 @@ _EXPLAINED = 1e-10  # of each feature's variance: what is left is rounding
 
 class Layout(NamedTuple):
     width: int
-    weighted: int
-    is_sparse: int
-    fills: int
+    is_weighted: bool
+    is_sparse: bool
+    fills_gaps: bool
+
+    @classmethod
+    def parse(cls, text: str) -> Layout:
+        return cls(**json.loads(text))
 
 
 class Recipe:
     """How rows become z, where z.T @ z is the matrix to decompose."""
 
-    def __init__(self, numbers: Sequence[float] | Floats) -> None:
-        self.wanted, self.divisor, self.centers = int(numbers[0]), float(numbers[1]), bool(numbers[2])
-        self.mean, self.residual, self.scale, self.diagonal = np.reshape(numbers[3:-1], (4, -1))
-        self.is_graded = bool(numbers[-1])
+    def __init__(self, text: str) -> None:
+        fields = json.loads(text)
+        self.wanted, self.divisor = int(fields["wanted"]), float(fields["divisor"])
+        self.centers, self.is_graded = bool(fields["centers"]), bool(fields["is_graded"])
+        self.mean, self.residual, self.scale, self.diagonal = (
+            np.array(fields[name], np.float64) for name in ("mean", "residual", "scale", "diagonal")
+        )
 
 
 class Dense:
     """The usable rows of a block of float64 values. `gaps` counts what the other rows lacked."""
 
     def __init__(self, block: bytes, layout: Layout) -> None:
-        cells = np.frombuffer(block).reshape(-1, layout.width + layout.weighted)
-        weights = cells[:, -1] if layout.weighted else np.ones(len(cells))
+        cells = np.frombuffer(block).reshape(-1, layout.width + layout.is_weighted)
+        weights = cells[:, -1] if layout.is_weighted else np.ones(len(cells))
         x = cells[:, : layout.width]
         is_whole = np.asarray(np.isfinite(x).all(axis=1))
-        usable = np.isfinite(weights) & (~np.isinf(x).any(axis=1) if layout.fills else is_whole)
+        usable = np.isfinite(weights) & (~np.isinf(x).any(axis=1) if layout.fills_gaps else is_whole)
         self.dropped = int((~usable).sum())
         self.gaps = _count_gaps(np.column_stack([x[~usable], weights[~usable]]))
         self.x, self.weights = (x[usable], weights[usable]) if self.dropped else (x, weights)
@@ -86,7 +94,7 @@ class Sparse:
         ends = starts + 3 + 2 * words[starts + 1]
         weights = words[ends[:, None] + [0, 1]].view(">f8")[:, 0].astype(np.float64)
         absent = words[starts] == 0
-        usable = np.isfinite(weights) & (~absent | bool(layout.fills))
+        usable = np.isfinite(weights) & (~absent | layout.fills_gaps)
         self.dropped = int((~usable).sum())
         self.gaps = np.append(np.full(layout.width, (absent & ~usable).sum()), _count_gaps(weights[:, None]))
         self.weights, self.absent, self.width = weights[usable], absent[usable], layout.width
@@ -137,14 +145,13 @@ def _count_gaps(cells: Floats) -> Floats:
     return np.where(np.isinf(cells).any(axis=0), np.inf, np.isnan(cells).sum(axis=0))
 
 
-def _read(block: bytes, layout: Sequence[int]) -> Dense | Sparse:
-    shape = Layout(*layout)
-    return Sparse(block, shape) if shape.is_sparse else Dense(block, shape)
+def _read(block: bytes, layout: Layout) -> Dense | Sparse:
+    return Sparse(block, layout) if layout.is_sparse else Dense(block, layout)
 
 
-def summarize(state: bytes | None, block: bytes, layout: Sequence[int]) -> bytes:
+def summarize(state: bytes | None, block: bytes, layout: Layout) -> bytes:
     """Adds a block to the totals and gaps, and to each feature's count, anchor, shift and squares."""
-    rows, width = _read(block, layout), layout[0]
+    rows, width = _read(block, layout), layout.width
     merged = np.zeros(4 + 5 * width) if state is None else np.frombuffer(state).copy()
     merged[: 4 + width] += np.append([rows.weights.sum(), len(rows.weights), rows.dropped], rows.gaps)
     if len(rows.weights):
@@ -173,9 +180,9 @@ def summary_vector(state: bytes) -> Floats:
     return np.concatenate([totals, anchor, shift, gaps, squares])
 
 
-def standardize(block: bytes, layout: Sequence[int], numbers: Sequence[float] | Floats) -> Floats:
+def standardize(block: bytes, layout: Layout, recipe: Recipe) -> Floats:
     """The matrix z of a block that holds all the rows."""
-    rows, recipe = _read(block, layout), Recipe(numbers)
+    rows = _read(block, layout)
     z = rows.centred(recipe)
     z[:, recipe.diagonal == 0] = 0  # a constant may still vary in its last bits
     z /= recipe.scale
@@ -183,9 +190,8 @@ def standardize(block: bytes, layout: Sequence[int], numbers: Sequence[float] | 
     return z
 
 
-def to_problem(folded: bytes, numbers: Sequence[float] | Floats) -> Floats:
+def to_problem(folded: bytes, recipe: Recipe) -> Floats:
     """What the SQL function `_problems` gives, from the bytes of the moments' vector."""
-    recipe = Recipe(numbers)
     width, vector = len(recipe.scale), np.frombuffer(folded)
     problem = vector[1 + 3 * width :].copy()
     problem[:3] = width, recipe.wanted, recipe.is_graded
@@ -222,7 +228,7 @@ class _Matrix:
 
 
 def _passes(
-    read: Callable[[], Iterable[bytes]], layout: Sequence[int], spare_bytes: float
+    read: Callable[[], Iterable[bytes]], layout: Layout, spare_bytes: float
 ) -> Iterator[Iterable[Dense | Sparse]]:
     """The rows, again and again: from memory if they fit there, and else from the source."""
     kept: list[Dense | Sparse] = []
@@ -276,22 +282,21 @@ def _iterate(matrix: _Matrix, start: Floats) -> Iterator[tuple[Floats, Floats, F
 
 
 def solve_randomized(
-    read: Callable[[], Iterable[bytes]],
-    layout: Sequence[int],
-    numbers: Sequence[float] | Floats,
-    settings: Sequence[float],
-) -> Floats:
-    """The tolerance reached, the passes made, then the solution. Each call of `read` is one pass.
+    read: Callable[[], Iterable[bytes]], layout: Layout, recipe: Recipe, settings_json: str
+) -> tuple[Floats, float, int]:
+    """The solution, the tolerance reached and the passes made. Each call of `read` is one pass.
 
     Some eigenvalue lies within a vector's residual of its estimate, so the tolerance is a bound, not a guess.
     """
-    recipe = Recipe(numbers)
-    size, tolerance, extra_passes, seed, spare_bytes = settings
-    matrix = _Matrix(_passes(read, layout, spare_bytes), recipe)
-    width, wanted, varying = layout[0], recipe.wanted, len(matrix.diagonal)
+    settings = json.loads(settings_json)
+    tolerance, extra_passes = settings["tolerance"], settings["extra_passes"]
+    matrix = _Matrix(_passes(read, layout, settings["spare_bytes"]), recipe)
+    width, wanted, varying = layout.width, recipe.wanted, len(matrix.diagonal)
     values, vectors = np.zeros(width), np.zeros((wanted, width))
     vectors[np.arange(varying, wanted), np.flatnonzero(~matrix.varying)[: max(wanted - varying, 0)]] = 1
-    start = np.random.default_rng(int(seed)).standard_normal((min(int(size), varying), varying))
+    start = np.random.default_rng(settings["seed"]).standard_normal(
+        (min(settings["vectors"], varying), varying)
+    )
     reached: list[float] = []
     for found, basis, errors in _iterate(matrix, start) if varying else ():
         settled = int(np.logical_and.accumulate(errors <= tolerance).sum())
@@ -303,8 +308,12 @@ def solve_randomized(
         values[:] = 0 if is_complete else np.nan
         values[: min(known, len(found))] = found[:known] * matrix.unit
         is_stuck = min(reached) > min(reached[:-_PASSES_TO_HALVE_THE_ERROR], default=np.inf) / 2
-        is_spent = len(reached) >= 2 + extra_passes if extra_passes >= 0 else len(reached) >= _MOST_PASSES
+        is_spent = len(reached) >= (_MOST_PASSES if extra_passes is None else 2 + extra_passes)
         vectors[: min(wanted, varying), matrix.varying] = basis[:wanted]
         if reached[-1] <= tolerance or is_stuck or is_spent:
             break
-    return np.concatenate([[reached[-1] if reached else 0, len(reached), wanted], values, vectors.ravel()])
+    return (
+        np.concatenate([[wanted], values, vectors.ravel()]),
+        float(reached[-1] if reached else 0),
+        len(reached),
+    )

@@ -9,22 +9,14 @@ CREATE OR REPLACE FUNCTION madpca.fit(
     memory_mb integer DEFAULT 1024, replace boolean DEFAULT false,
     solver text DEFAULT 'auto', extra_passes integer DEFAULT NULL, single_precision boolean DEFAULT NULL)
 RETURNS SETOF madpca.variance
-LANGUAGE plpgsql VOLATILE SET extra_float_digits = 3 SET plan_cache_mode = force_generic_plan AS $$
-DECLARE
-    plan pg_catalog.record;
-    solved pg_catalog.record;
+LANGUAGE plpgsql VOLATILE SET extra_float_digits = 3 AS $$
 BEGIN
-    PERFORM madpca._check_name_free(model, replace);
-    plan := madpca._plan_solver(source, madpca._caller_path(), pg_catalog.jsonb_build_object(
+    RETURN QUERY SELECT * FROM madpca._run(madpca._start('fit', model, source, madpca._caller_path(),
+        pg_catalog.jsonb_build_object(
         'features', features, 'exclude', exclude, 'n_components', n_components, 'variance', variance,
         'center', center, 'scale', scale, 'whiten', whiten, 'ddof', ddof, 'missing', missing, 'group_by', group_by,
         'weights', weights, 'sample', sample, 'seed', seed, 'method', method, 'memory_mb', memory_mb,
-        'solver', solver, 'extra_passes', extra_passes, 'single_precision', single_precision), true);
-    solved := madpca._solve_plan(model, plan, replace);
-    IF NOT madpca._is_resolved((solved).job.model, (solved).job.moments, solved.solutions) THEN
-        solved := madpca._solve_plan(model, madpca._plan_in_double(plan), replace);
-    END IF;
-    RETURN QUERY SELECT * FROM madpca._solve_and_store(solved.job, solved.solutions, solved.products);
+        'solver', solver, 'extra_passes', extra_passes, 'single_precision', single_precision), replace));
 END $$;
 COMMENT ON FUNCTION madpca.fit IS
     'Finds the principal components of a table or view, stores them as a model, and returns its rows of variance.';
@@ -33,14 +25,11 @@ CREATE OR REPLACE FUNCTION madpca.update(
     model text, source text, method text DEFAULT 'auto', memory_mb integer DEFAULT 1024,
     single_precision boolean DEFAULT NULL)
 RETURNS SETOF madpca.variance
-LANGUAGE plpgsql VOLATILE SET plan_cache_mode = force_generic_plan AS $$
-DECLARE
-    plan CONSTANT pg_catalog.record := madpca._plan_update(model, source, madpca._caller_path(),
-        pg_catalog.jsonb_build_object('method', method, 'memory_mb', memory_mb, 'single_precision', single_precision),
-        true);
-    job CONSTANT pg_catalog.record := madpca._update_job(model, plan, madpca._compute_moments(plan));
+LANGUAGE plpgsql VOLATILE AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM madpca._solve_and_store(job);
+    RETURN QUERY SELECT * FROM madpca._run(madpca._start('update', model, source, madpca._caller_path(),
+        pg_catalog.jsonb_build_object('method', method, 'memory_mb', memory_mb, 'single_precision', single_precision),
+        replace => true));
 END $$;
 COMMENT ON FUNCTION madpca.update IS
     'Merges new rows into a model without reading the old ones. The result equals a fit on all the rows.';
@@ -50,14 +39,11 @@ CREATE OR REPLACE FUNCTION madpca.refit(
     center boolean DEFAULT NULL, scale boolean DEFAULT NULL, whiten boolean DEFAULT NULL, replace boolean DEFAULT false,
     single_precision boolean DEFAULT NULL)
 RETURNS SETOF madpca.variance
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3
-SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
-    PERFORM madpca._lock_model(new_model);
-    PERFORM madpca._check_name_free(new_model, replace);
-    RETURN QUERY SELECT * FROM madpca._solve_and_store(madpca._refit_job(model, new_model, jsonb_build_object(
+    RETURN QUERY SELECT * FROM madpca._run(madpca._start('refit', new_model, model, NULL, jsonb_build_object(
         'n_components', n_components, 'variance', variance, 'center', center, 'scale', scale, 'whiten', whiten,
-        'single_precision', single_precision), replace, true));
+        'single_precision', single_precision), replace));
 END $$;
 COMMENT ON FUNCTION madpca.refit IS
     'Makes a model from another one''s stored moments, with no scan. Options not given stay as they were.';

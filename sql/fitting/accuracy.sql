@@ -10,17 +10,14 @@ BEGIN
 END $$;
 
 -- The plan for reading the rows again, after single precision proved too coarse. A sample keeps its seed.
-CREATE OR REPLACE FUNCTION madpca._plan_in_double(plan madpca._plan) RETURNS madpca._plan
+CREATE OR REPLACE FUNCTION madpca._plan_in_double(plan madpca._plan, solver madpca._solver) RETURNS madpca._plan
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    options madpca._options := plan.options;
 BEGIN
     RAISE NOTICE 'single precision cannot resolve the smallest components of %, so its rows are read again',
         (plan).source.name USING HINT = 'To save that time, keep fewer components, or keep all and set '
             'single_precision to true, which counts the smallest as having no variance.';
-    options.tolerance := madpca._product_tolerance(false);
-    plan.options := options;
-    RETURN madpca._plan_moments(plan);
+    plan.options.tolerance := madpca._product_tolerance(false);
+    RETURN madpca._prepared(plan, solver);
 END $$;
 
 -- The model with single_precision as update or refit was given it. Digits that are lost cannot be had back.
@@ -45,9 +42,26 @@ BEGIN
     model.column_bits := ARRAY(
         SELECT least(known, added)
         FROM unnest(model.column_bits, madpca._column_bits(plan.source)) AS b(known, added));
-    IF model.solver <> 'randomized' THEN  -- which knows its accuracy only at its end
-        model.options := model.options || jsonb_build_object('tolerance', madpca._product_tolerance(
-            madpca._has_single_products(model) OR model.solver = 'covariance' AND madpca._in_single(plan)));
-    END IF;
+    model.options := model.options || jsonb_build_object('tolerance', madpca._product_tolerance(
+        madpca._has_single_products(model) OR madpca._in_single(plan)));
     RETURN madpca._with_precision(model, (plan).options.single_precision);
+END $$;
+
+-- The model with the tolerance that an iteration reached. Falling short is an error, unless the user set the passes.
+CREATE OR REPLACE FUNCTION madpca._with_tolerance(model madpca._models, plan madpca._plan, reached float8, passes integer)
+RETURNS madpca._models
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+DECLARE
+    outcome CONSTANT text := format('after %s passes the eigenvalues of %s have a relative error of up to %s, not %s',
+        passes, model.source, trim(to_char(reached, '9.9EEEE')), madpca._tolerance());
+BEGIN
+    IF reached > (plan).options.tolerance THEN
+        RAISE data_exception USING MESSAGE = format('the solver %s did not converge: %s', model.solver, outcome), HINT =
+            'Set scale if the features differ greatly in size, or ask for fewer components. Leave extra_passes out to '
+            'allow more passes, or give it with solver set to randomized to accept an approximation.';
+    ELSIF reached > madpca._tolerance() THEN
+        RAISE NOTICE '%', outcome USING HINT = 'Leave extra_passes out to iterate until they are accurate.';
+    END IF;
+    model.options := model.options || jsonb_build_object('tolerance', reached);
+    RETURN model;
 END $$;

@@ -1,11 +1,10 @@
--- Choosing the method, and refusing early what cannot work.
+-- The planner: it surveys the source and picks a solver, which then has the kernel and the reader chosen.
 
 -- The source and its size, with no method yet.
-CREATE OR REPLACE FUNCTION madpca._survey(source_name text, caller_path text, given jsonb)
+CREATE OR REPLACE FUNCTION madpca._survey(source_name text, caller_path text, options madpca._options)
 RETURNS madpca._plan
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    options madpca._options := madpca._read_options(given);
     source madpca._source := madpca._describe(
         madpca._find_relation(source_name, caller_path), caller_path, options);
     plan madpca._plan;
@@ -18,30 +17,41 @@ BEGIN
     plan.options := options;
     plan.group_count := madpca._group_count(plan);
     IF options.sample < 1 THEN
-        options.seed := coalesce(options.seed, (random() * 2147483647)::bigint);
-        plan.options := options;
-        plan.source := madpca._sampled(source, options.sample, options.seed);
+        plan.options.seed := coalesce(options.seed, (random() * 2147483647)::bigint);
+        plan.source := madpca._sampled(source, options.sample, (plan).options.seed);
         plan.rows := plan.rows * options.sample;
     END IF;
     RETURN plan;
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._make_plan(source_name text, caller_path text, given jsonb)
-RETURNS madpca._plan
+CREATE OR REPLACE FUNCTION madpca._prepared(plan madpca._plan, solver madpca._solver) RETURNS madpca._plan
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN madpca._plan_moments(madpca._survey(source_name, caller_path, given));
+    plan.options.solver := solver.name;
+    EXECUTE madpca._fields_sql(solver.prepare, '$1') INTO plan USING plan;
+    RETURN plan;
 END $$;
 
--- Apart from moments, because in PL/pgSQL an argument and a column cannot both be called features.
-CREATE OR REPLACE FUNCTION madpca._moments_of(source text, caller_path text, given jsonb)
-RETURNS TABLE (group_key jsonb, features text[], n float8, rows_dropped bigint,
-               mean float8[], std_dev float8[], covariance float8[], correlation float8[])
+-- If the plan solves, its options name a row of the table of solvers. Otherwise it ends with the moments.
+CREATE OR REPLACE FUNCTION madpca._make_plan(source text, caller_path text, given jsonb, solves boolean)
+RETURNS madpca._plan
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    options CONSTANT madpca._options := madpca._read_options(given);
     plan madpca._plan;
+    solver madpca._solver;
 BEGIN
-    plan := madpca._make_plan(source, caller_path, given || '{"called": "moments"}');
-    RETURN QUERY SELECT * FROM madpca._show_moments(plan, madpca._compute_moments(plan));
-@include short_errors@
+    PERFORM madpca._check_solver(options), madpca._check_method(options.method);
+    plan := madpca._survey(source, caller_path, options);
+    IF NOT solves THEN
+        RETURN madpca._plan_moments(plan);
+    END IF;
+    PERFORM madpca._check_solvable((plan).source.width, options, false);
+    solver := madpca._choose_solver(plan);
+    IF NOT solver.iterates THEN
+        plan.options.extra_passes := NULL;
+    ELSIF options.extra_passes IS NULL OR options.solver = 'auto' THEN
+        plan.options.tolerance := madpca._tolerance();
+    END IF;
+    RETURN madpca._prepared(plan, solver);
 END $$;

@@ -60,10 +60,10 @@ LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 return SD["to_literal"](SD["np"].frombuffer(numbers)[skipped:])
 $$;
 
-CREATE OR REPLACE FUNCTION madpca._numpy_problem(folded bytea, recipe float8[]) RETURNS bytea
+CREATE OR REPLACE FUNCTION madpca._numpy_problem(folded bytea, recipe json) RETURNS bytea
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load wide@
-return SD["to_problem"](folded, recipe).tobytes()
+return SD["to_problem"](folded, SD["Recipe"](recipe)).tobytes()
 $$;
 
 CREATE OR REPLACE FUNCTION madpca._numpy_solve_flat(problems bytea) RETURNS float8[]
@@ -79,10 +79,10 @@ LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 return SD["to_cells"](block)
 $$;
 
-CREATE OR REPLACE FUNCTION madpca._numpy_summarize(state bytea, block bytea, layout integer[]) RETURNS bytea
+CREATE OR REPLACE FUNCTION madpca._numpy_summarize(state bytea, block bytea, layout json) RETURNS bytea
 LANGUAGE plpython3u IMMUTABLE PARALLEL SAFE AS $$
 @load wide@
-return SD["summarize"](state, block, layout)
+return SD["summarize"](state, block, SD["Layout"].parse(layout))
 $$;
 
 CREATE OR REPLACE FUNCTION madpca._numpy_summary(state bytea) RETURNS float8[]
@@ -91,10 +91,10 @@ LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 return SD["summary_vector"](state).tolist()
 $$;
 
-CREATE OR REPLACE FUNCTION madpca._numpy_standardize(block bytea, layout integer[], recipe float8[]) RETURNS bytea
+CREATE OR REPLACE FUNCTION madpca._numpy_standardize(block bytea, layout json, recipe json) RETURNS bytea
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load wide@
-return SD["standardize"](block, layout, recipe).tobytes()
+return SD["standardize"](block, SD["Layout"].parse(layout), SD["Recipe"](recipe)).tobytes()
 $$;
 
 CREATE OR REPLACE FUNCTION madpca._numpy_solve_rows(z bytea, width integer, wanted integer) RETURNS float8[]
@@ -105,12 +105,14 @@ $$;
 
 -- It asks for the blocks itself, or its vectors would be copied in and out for each one.
 CREATE OR REPLACE FUNCTION madpca._numpy_randomized(
-    next_block_sql text, layout integer[], recipe float8[], settings float8[]) RETURNS float8[]
+    next_block_sql text, layout json, recipe json, settings json,
+    OUT solution float8[], OUT reached float8, OUT passes integer)
 LANGUAGE plpython3u VOLATILE STRICT PARALLEL UNSAFE AS $$
 @load wide@
 def read():
     return iter(lambda: plpy.execute(next_block_sql)[0]["block"], None)
-return SD["solve_randomized"](read, layout, recipe, settings).data
+solution, reached, passes = SD["solve_randomized"](read, SD["Layout"].parse(layout), SD["Recipe"](recipe), settings)
+return solution.data, reached, passes
 $$;
 
 COMMENT ON FUNCTION madpca._numpy_solve(bytea) IS '@numpy_checksum@';

@@ -36,10 +36,10 @@ BEGIN
     FROM generate_series(1, cardinality(m.anchor)) AS r;
 END $$;
 
--- given holds the method and the two tables' names as the caller wrote them.
+-- The summary shows the two tables' names as the caller wrote them.
 CREATE OR REPLACE FUNCTION madpca._madlib_write_matrices(
-    outputs madpca._madlib_outputs, source madpca._source, moments madpca._moments[], given text[])
-RETURNS void
+    outputs madpca._madlib_outputs, source madpca._source, moments madpca._moments[],
+    method varchar, source_table varchar, output_table varchar) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off SET extra_float_digits = 3 AS $$
 DECLARE
     names CONSTANT text[] := madpca._names(source.features);
@@ -57,13 +57,14 @@ BEGIN
     EXECUTE format(
         'CREATE TABLE %s AS SELECT t.i AS column_position, $2[t.i] AS variable, %s
          FROM %s g, madpca._madlib_triangle(g.m, $3, $4) AS t',
-        outputs.main, madpca._commas(labels || madpca._each('t.entries[%4$s] AS %1$I', names)), moments_sql)
-    USING moments, names::varchar[], given[1], madpca._column_bits(source);
+        outputs.main, madpca._commas(labels || madpca._each('t.entries[%s] AS %I', madpca._places(names), names)),
+        moments_sql)
+    USING moments, names::varchar[], method::text, madpca._column_bits(source);
     EXECUTE format(
-        'CREATE TABLE %s AS SELECT $3[1] AS method, $3[2] AS source, $3[3] AS output_table, $2 AS column_names %s,
+        'CREATE TABLE %s AS SELECT $3 AS method, $4 AS source, $5 AS output_table, $2 AS column_names %s,
              (g.m).anchor AS mean_vector, (g.m).rows_used AS total_rows_processed FROM %s g',
         outputs.second, madpca._madlib_group_columns(source, madpca._keys(source, 'g'), true), moments_sql)
-    USING moments, names::varchar[], given::varchar[];
+    USING moments, names::varchar[], method, source_table, output_table;
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._madlib_matrix(
@@ -88,15 +89,14 @@ BEGIN
             groups, '{method, source, output_table, column_names, mean_vector, total_rows_processed}');
     plan := madpca._make_plan(source_table, caller_path,
         jsonb_build_object('features', targets.numbers, 'group_by', groups, 'missing', 'mean', 'ddof', 0,
-            'called', 'covariance'));
+            'called', 'covariance'), solves => false);
     IF is_verbose THEN
         RAISE INFO 'reading about % rows of % with method "%"', round(plan.rows), (plan).source.name, plan.method;
     END IF;
     moments := madpca._compute_moments(plan);
     PERFORM madpca._report_skipped((plan).source.name, moments,
         ARRAY(SELECT CASE rows_used WHEN 0 THEN 'a column has no values' END FROM unnest(moments)));
-    PERFORM madpca._madlib_write_matrices(
-        outputs, plan.source, moments, ARRAY[method, source_table, output_table]);
+    PERFORM madpca._madlib_write_matrices(outputs, plan.source, moments, method, source_table, output_table);
     PERFORM madpca._madlib_limit_grants(outputs, relation);
     RETURN concat_ws(E'\n',
         format('%s of %s', method, madpca._list(targets.numbers)),

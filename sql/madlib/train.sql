@@ -18,7 +18,7 @@ BEGIN
             || CASE WHEN use_correlation THEN '{column_scale}'::text[] END);
     RETURN jsonb_build_object('n_components', nullif(k, 0), 'variance', variance,
         'group_by', groups, 'scale', use_correlation, 'missing', 'drop', 'single_precision', false,
-        'called', 'pca_train');
+        'solver', 'covariance', 'called', 'pca_train');
 END $$;
 
 -- The residuals' sum of squares is what the eigenvalues that were not kept add up to, so it takes no second scan.
@@ -45,13 +45,17 @@ BEGIN
         madpca._with_keys_sql(source, 'pg_catalog.unnest($1)')), fits);
 END $$;
 
+-- A job whose rows are already read.
+CREATE OR REPLACE FUNCTION madpca._madlib_read_job(plan madpca._plan) RETURNS madpca._job
+LANGUAGE sql IMMUTABLE
+RETURN ROW('pca_train', NULL, NULL, NULL, false, false, false, 'check', plan, NULL)::madpca._job;
+
 CREATE OR REPLACE FUNCTION madpca._madlib_finish(
-    outputs madpca._madlib_outputs, plan madpca._plan, moments madpca._moments[]) RETURNS void
+    outputs madpca._madlib_outputs, job madpca._job, moments madpca._moments[] DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    job CONSTANT madpca._job := madpca._fit_job(NULL, plan, moments, false);
-    fits CONSTANT madpca._fits[] := madpca._make_fits(
-        job.model, job.moments, madpca._solve(madpca._job_problems(job)));
+    fits CONSTANT madpca._fits[] := (madpca._advance(job, moments)).fits;
+    plan CONSTANT madpca._plan := job.plan;
     source madpca._source := plan.source;
 BEGIN
     IF plan.method = 'sparse' THEN  -- its columns have only numbers
@@ -78,10 +82,9 @@ DECLARE
         (madpca._madlib_column(relation, row_id, 'row_id')).name, (madpca._read_options(options)).group_by);
     outputs CONSTANT pg_catalog.record := madpca._madlib_claim(
         caller_path, pc_table, NULL, result_summary_table, '_mean');
-    plan CONSTANT pg_catalog.record := madpca._plan_fit(
-        source_table, caller_path, options || pg_catalog.jsonb_build_object('features', features), true);
 BEGIN
-    PERFORM madpca._madlib_finish(outputs, plan, madpca._compute_moments(plan));
+    PERFORM madpca._madlib_finish(outputs, madpca._start('pca_train', NULL, source_table, caller_path,
+        options || pg_catalog.jsonb_build_object('features', features), stores => false));
 END $$;
 COMMENT ON FUNCTION madpca.pca_train(text, text, text, integer, text, integer, boolean, text, float8) IS
     'Writes the first k principal components of a table to pc_table, and its column means to <pc_table>_mean.';
@@ -115,7 +118,7 @@ DECLARE
 BEGIN
     PERFORM madpca._check_solvable(col_dim, options, true);
     PERFORM madpca._madlib_finish(
-        outputs, plan, madpca._checked_moments(plan, madpca._sparse_moments(cells, row_dim)));
+        outputs, madpca._madlib_read_job(plan), madpca._checked_moments(plan, madpca._sparse_moments(cells, row_dim)));
 END $$;
 COMMENT ON FUNCTION madpca.pca_sparse_train(
     text, text, text, text, text, integer, integer, integer, text, integer, boolean, text, float8) IS

@@ -4,11 +4,22 @@ CREATE OR REPLACE FUNCTION madpca._is_sparse(source madpca._source) RETURNS bool
 LANGUAGE sql STABLE
 RETURN (source).features[1].sparse_sql IS NOT NULL;
 
--- The width, and whether rows have weights, are sparse, and have their gaps filled.
-CREATE OR REPLACE FUNCTION madpca._layout(plan madpca._plan) RETURNS integer[]
+-- A wide solver needs NumPy or else plain SQL, to which cube adds nothing.
+CREATE OR REPLACE FUNCTION madpca._with_wide_method(plan madpca._plan) RETURNS madpca._plan
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    plan.method := CASE WHEN (plan).options.method IN ('numpy', 'client') THEN (plan).options.method
+                        WHEN (plan).options.method = 'auto' AND madpca._has_numpy() THEN 'numpy'
+                        ELSE 'aggregates' END;
+    plan.workers := 1;
+    plan.seconds := 0;
+    RETURN plan;
+END $$;
+
+CREATE OR REPLACE FUNCTION madpca._layout(plan madpca._plan) RETURNS madpca._row_layout
 LANGUAGE sql STABLE
-RETURN ARRAY[(plan).source.width, ((plan).options.weights IS NOT NULL)::integer,
-    madpca._is_sparse(plan.source)::integer, ((plan).options.missing IS NOT DISTINCT FROM 'mean')::integer];
+RETURN ROW((plan).source.width, (plan).options.weights IS NOT NULL, madpca._is_sparse(plan.source),
+           (plan).options.missing IS NOT DISTINCT FROM 'mean')::madpca._row_layout;
 
 -- A subquery of the group keys and x, which is of type row_type; and the aggregate that packs x.
 CREATE OR REPLACE FUNCTION madpca._wide_rows(
@@ -24,10 +35,11 @@ BEGIN
         source.is_array := false;
         row_sql := format($sql$
             CASE WHEN r.x1 IS NULL THEN pg_catalog.decode('000000000000000000000000', 'hex')
-                 WHEN madpca._sparse_length(r.x1) = %1$s OR madpca._refuse_shape(pg_catalog.array_fill(
-                     true, ARRAY[madpca._sparse_length(r.x1)]), %1$s, %2$L) IS NULL THEN r.x1
-            END OPERATOR(pg_catalog.||) pg_catalog.float8send(%3$s)$sql$,
-            source.width, source.features[1].name, CASE WHEN weighted THEN 'coalesce(r.w, ''NaN'')' ELSE '1' END);
+                 WHEN madpca._sparse_length(r.x1) = %s OR madpca._refuse_shape(pg_catalog.array_fill(
+                     true, ARRAY[madpca._sparse_length(r.x1)]), %s, %L) IS NULL THEN r.x1
+            END OPERATOR(pg_catalog.||) pg_catalog.float8send(%s)$sql$,
+            source.width, source.width, source.features[1].name,
+            CASE WHEN weighted THEN 'coalesce(r.w, ''NaN'')' ELSE '1' END);
         row_type := 'pg_catalog.bytea';
         pack_sql := 'pg_catalog.string_agg(r.x, ''''::pg_catalog.bytea)';
     ELSE
@@ -38,22 +50,6 @@ BEGIN
     rows_sql := format('(SELECT %s AS x FROM %s r)', madpca._commas(madpca._keys(source) || row_sql),
         CASE row_type WHEN 'pg_catalog.bytea' THEN madpca._fenced('{r.*}', madpca._rows_sql(source) || ' r')
                       ELSE madpca._rows_sql(source) END);
-END $$;
-
--- A query of each group's key, and of all its rows as one value: bytes, or for plain SQL an array.
-CREATE OR REPLACE FUNCTION madpca._whole_groups_sql(plan madpca._plan) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    wide CONSTANT record := madpca._wide_rows(plan);
-    group_by CONSTANT text := madpca._group_by_sql(plan.source, 'r');
-BEGIN
-    RETURN format('SELECT %s::pg_catalog.text, %s FROM %s r %s HAVING pg_catalog.count(*) > 0 %s',
-        madpca._group_key_sql(plan.source, 'r'),
-        CASE plan.method
-            WHEN 'aggregates' THEN 'NULL::pg_catalog.bytea,
-                pg_catalog.array_replace(pg_catalog.array_agg(r.x)::double precision[], NULL, ''NaN'')'
-            ELSE wide.pack_sql || ', NULL::double precision[]' END,
-        wide.rows_sql, group_by, replace(group_by, 'GROUP', 'ORDER'));
 END $$;
 
 -- Reads at least least_bytes from a cursor, or what is left. At its end, returns NULL and rewinds it.
@@ -81,11 +77,22 @@ BEGIN
     RETURN (SELECT string_agg(p, '') FROM unnest(parts) AS p);
 END $$;
 
--- Opens a cursor, so that every pass sees one snapshot, and gives the query of its next block.
-CREATE OR REPLACE FUNCTION madpca._open_blocks(
-    plan madpca._plan, OUT next_block_sql text, OUT rows_cursor refcursor)
+-- Opens a cursor over the rows, so that every pass sees one snapshot.
+CREATE OR REPLACE FUNCTION madpca._open_blocks(plan madpca._plan) RETURNS refcursor
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off SET cursor_tuple_fraction = 1
 SET synchronize_seqscans = off AS $$
+DECLARE
+    query CONSTANT text := format('SELECT r.x FROM %s r', (madpca._wide_rows(plan)).rows_sql);
+    rows_cursor refcursor;
+BEGIN
+    PERFORM set_config('search_path', (plan).source.caller_path, true);
+    OPEN rows_cursor SCROLL FOR EXECUTE query;
+    RETURN rows_cursor;
+END $$;
+
+-- The query of that cursor's next block.
+CREATE OR REPLACE FUNCTION madpca._next_block_sql(plan madpca._plan, rows_cursor refcursor) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     wide CONSTANT record := madpca._wide_rows(plan);
     is_sparse CONSTANT boolean := madpca._is_sparse(plan.source);
@@ -95,10 +102,7 @@ DECLARE
     fetched_rows CONSTANT integer := greatest(1, block_bytes / 8 / CASE WHEN is_sparse
         THEN least((plan).source.width, 16000) + 3 ELSE (plan).source.width + 3 END);
 BEGIN
-    PERFORM set_config('search_path', (plan).source.caller_path, true);
-    OPEN rows_cursor SCROLL FOR EXECUTE pg_catalog.format('SELECT r.x FROM %s r', wide.rows_sql);
-    PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
-    next_block_sql := format('SELECT madpca._next_block(%L, %L, %L, %s) AS block',
+    RETURN format('SELECT madpca._next_block(%L, %L, %L, %s) AS block',
         (plan).source.caller_path, rows_cursor,
         format('SELECT %s FROM madpca._fetch(%L) AS r(x %s)',
                wide.pack_sql, format('FETCH %s FROM %I', fetched_rows, rows_cursor::text), wide.row_type),

@@ -1,70 +1,42 @@
--- The solver "covariance" on hundreds of features or more. Each step of the general way loops over the products
--- in PL/pgSQL, or converts or copies them, which takes longer than the scan. Here they stay bytes in NumPy's
--- hands, and SQL sees a summary and gives a recipe, as for the other wide solvers.
+-- The solver "covariance": a kernel computes the moments, and their matrix is decomposed. It has two variants.
+-- "folded" has a file of its own. In "svd" the client keeps the rows as it reads them, and decomposes those.
 
-CREATE OR REPLACE FUNCTION madpca._keeps_bytes(plan madpca._plan) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN (plan).options.solver = 'covariance' AND (plan).source.width >= 256
-    AND (plan).source.groups = '{}' AND (plan).options.weights IS NULL
-    AND ((plan).method = 'client' OR (plan).method = 'numpy' AND madpca._is_paged(plan));
+CREATE OR REPLACE FUNCTION madpca._assess_covariance(plan madpca._plan) RETURNS madpca._verdict
+LANGUAGE sql STABLE
+RETURN ROW(
+    -- If it was asked for, planning its moments refuses, with better advice.
+    CASE (plan).options.solver WHEN 'auto' THEN madpca._why_too_large(plan) END,
+    -- Up to here a covariance matrix is cheap, and worth having for update and refit.
+    (plan).source.width <= 1000)::madpca._verdict;
 
--- Products in single precision take half the time. They cannot resolve the small end of a spectrum.
-CREATE OR REPLACE FUNCTION madpca._folds_in_single(plan madpca._plan) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN madpca._keeps_bytes(plan) AND madpca._allows_single(plan.options)
-    AND (plan).source.features[1].value_type = 'real' AND (plan).options.missing IS DISTINCT FROM 'mean'
-    AND coalesce((plan).options.n_components <= (plan).source.width / 2, false);
-
--- One stripe's moments, as the bytes of their vector. Not pinned, and costly, for the reasons of _scan_range.
--- The running moments live in this process, so none of its queries may go to a worker.
-CREATE OR REPLACE FUNCTION madpca._fold_stripe(
-    query text, stripe integer, stripes integer, in_single boolean, share float8) RETURNS SETOF bytea
-LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1e9 ROWS 1 SET enable_seqscan = off SET enable_tidscan = on SET jit = off
-SET max_parallel_workers_per_gather = 0 AS $$
+CREATE OR REPLACE FUNCTION madpca._prepare_covariance(plan madpca._plan) RETURNS madpca._plan
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    EXECUTE 'SELECT madpca._numpy_running(NULL, NULL)';  -- drops what a cancelled scan left
-    EXECUTE 'SELECT pg_catalog.count(madpca._numpy_running(block, $3)) FROM (' OPERATOR(pg_catalog.||) query
-        OPERATOR(pg_catalog.||) ') AS blocks' USING stripe, stripes, in_single;
-    RETURN QUERY EXECUTE 'SELECT madpca._numpy_running(NULL, NULL)';
-    PERFORM madpca._report_progress(share);
+    PERFORM madpca._check_solvable((plan).source.width, plan.options, (plan).options.solved_in_server);
+    plan := madpca._plan_moments(plan);
+    plan.options.solver := CASE WHEN (plan).options.keeps_rows AND (plan).source.groups = '{}' THEN 'svd'
+                                WHEN madpca._suits_folding(plan) THEN 'folded' ELSE 'covariance' END;
+    RETURN plan;
 END $$;
 
--- The moments of all the rows, as the bytes of their vector. NULL if there are no rows.
-CREATE OR REPLACE FUNCTION madpca._folded_bytes(plan madpca._plan) RETURNS bytea
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET work_mem = '1GB' AS $$
-DECLARE
-    in_single CONSTANT boolean := madpca._folds_in_single(plan);
-    blocks_sql CONSTANT text := (SELECT c.query FROM madpca._scans(plan) AS s, madpca._client_scan(s) AS c);
-    calls CONSTANT text[] := ARRAY(
-        SELECT format('SELECT * FROM madpca._fold_stripe($1, %s, %s, %L, %L)', s, plan.workers, in_single,
-                      CASE WHEN (plan).options.progress THEN 1.0 / plan.workers END)
-        FROM generate_series(0, plan.workers - 1) AS s);
-BEGIN
-    RETURN (SELECT folded FROM madpca._query((plan).source.caller_path, format(
-        'SELECT madpca._numpy_merged(part) FROM (%s) AS stripes(part)', array_to_string(calls, ' UNION ALL ')),
-        blocks_sql, plan.workers - 1) AS q(folded bytea));
-END $$;
+CREATE OR REPLACE FUNCTION madpca._read_covariance(plan madpca._plan) RETURNS madpca._reading
+LANGUAGE sql STABLE
+RETURN ROW(madpca._compute_moments(plan), NULL, NULL)::madpca._reading;
 
-CREATE OR REPLACE FUNCTION madpca._solve_covariance(name text, plan madpca._plan, replace boolean)
+CREATE OR REPLACE FUNCTION madpca._solve_covariance(
+    plan madpca._plan, options madpca._options, moments madpca._moments[], held bytea, rows_cursor refcursor)
 RETURNS madpca._solved
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    width CONSTANT integer := (plan).source.width;
-    moments madpca._moments[] := '{}';
-    folded CONSTANT bytea := madpca._folded_bytes(plan);
-    summary float8[];
-    solution float8[];
-    products float8[];
-BEGIN
-    IF folded IS NOT NULL THEN
-        EXECUTE 'SELECT madpca._numpy_diagonal($1)' INTO summary USING folded;
-        moments := ARRAY[madpca._summary_moments(plan.source, '{}', summary)];
-        EXECUTE 'SELECT madpca._numpy_solve_flat(madpca._numpy_problem($1, $2))'
-        INTO solution USING folded, madpca._recipe(moments[1], plan.options);
-    END IF;
-    IF solution IS NOT NULL THEN
-        EXECUTE 'SELECT madpca._numpy_literal($1, $2)::float8[]' INTO products USING folded, 4 + 3 * width;
-    END IF;
-    RETURN ROW(madpca._wide_job(name, plan, moments, replace), coalesce(solution, '{}'),
-               products)::madpca._solved;
-END $$;
+LANGUAGE sql STABLE
+RETURN ROW(madpca._solve(madpca._problems(moments, options)), NULL, NULL, NULL)::madpca._solved;
+
+-- It may open cursors, which are planned as the client's other scans are.
+CREATE OR REPLACE FUNCTION madpca._brief_covariance(plan madpca._plan) RETURNS jsonb
+LANGUAGE sql STABLE SET jit = off SET enable_tidscan = on
+RETURN jsonb_build_object(
+    'scans', (SELECT jsonb_agg(c) FROM madpca._scans(plan) AS s, madpca._client_scan(s) AS c),
+    'rows', (plan).rows, 'in_single', madpca._folds_in_single(plan),
+    'most_connections', CASE WHEN (plan).source.is_parallel THEN madpca._most_processes(plan) ELSE 1 END);
+
+CREATE OR REPLACE FUNCTION madpca._pose_problems(moments madpca._moments[], options madpca._options) RETURNS bytea
+LANGUAGE sql STABLE
+RETURN array_send(madpca._problems(moments, options));

@@ -6,61 +6,73 @@ CREATE OR REPLACE FUNCTION madpca._tolerance() RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN 1e-6;
 
--- Vectors to iterate on, tolerance, extra passes or -1, seed, and the bytes left over to keep rows in.
-CREATE OR REPLACE FUNCTION madpca._randomized_settings(plan madpca._plan) RETURNS float8[]
+-- How many vectors it iterates on. The spare ones speed up the last of the kept.
+CREATE OR REPLACE FUNCTION madpca._iterated_vectors(options madpca._options) RETURNS integer
 LANGUAGE sql IMMUTABLE
-RETURN ARRAY[madpca._iterated_vectors(plan.options), madpca._tolerance(),
-    coalesce((plan).options.extra_passes, -1), coalesce((plan).options.seed, 0) & 2147483647,
-    (madpca._data_mb(plan.options) - madpca._randomized_mb(plan)) * 2 ^ 20];
+RETURN (options).n_components + greatest(10, (options).n_components / 5);
 
--- The job, with the tolerance that was reached. Falling short is an error, unless the user set the passes.
-CREATE OR REPLACE FUNCTION madpca._with_tolerance(job madpca._job, reached float8, passes float8)
-RETURNS madpca._job
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
-DECLARE
-    model madpca._models := job.model;
-    outcome CONSTANT text := format('after %s passes the eigenvalues of %s have a relative error of up to %s, not %s',
-        passes, model.source, trim(to_char(reached, '9.9EEEE')), madpca._tolerance());
-BEGIN
-    IF reached > (model.options -> 'tolerance')::float8 THEN
-        RAISE data_exception USING MESSAGE = 'the solver randomized did not converge: ' || outcome, HINT =
-            'Set scale if the features differ greatly in size, or ask for fewer components. Leave extra_passes out to '
-            'allow more passes, or give it with solver set to randomized to accept an approximation.';
-    ELSIF reached > madpca._tolerance() THEN
-        RAISE NOTICE '%', outcome USING HINT = 'Leave extra_passes out to iterate until they are accurate.';
-    END IF;
-    model.options := model.options || jsonb_build_object('tolerance', reached);
-    job.model := model;
-    RETURN job;
-END $$;
+-- Three sets of vectors, their images, and the temporary copies of both; and a block of rows.
+CREATE OR REPLACE FUNCTION madpca._randomized_mb(plan madpca._plan) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN 128.0 * (plan).source.width * (madpca._iterated_vectors(plan.options) + 2) / 2 ^ 20
+    + madpca._data_mb(plan.options) / 8;
 
-CREATE OR REPLACE FUNCTION madpca._solve_randomized(name text, plan madpca._plan, replace boolean)
-RETURNS madpca._solved
+CREATE OR REPLACE FUNCTION madpca._assess_randomized(plan madpca._plan) RETURNS madpca._verdict
+LANGUAGE sql STABLE
+RETURN ROW('the solver randomized ' || CASE
+    WHEN (plan).source.groups <> '{}' THEN 'takes no group_by, since each group would need passes of its own'
+    WHEN (madpca._with_wide_method(plan)).method = 'aggregates'
+        THEN 'needs the method numpy or client, since its passes would take hours in SQL'
+    WHEN (plan).options.n_components IS NULL THEN 'needs n_components, which with variance is the upper limit'
+    WHEN madpca._randomized_mb(plan) > madpca._data_mb(plan.options) THEN format(
+        'needs about %s MB for %s of %s features, but %s',
+        ceil((madpca._randomized_mb(plan) - madpca._data_mb(plan.options) / 8) * 8 / 7),
+        madpca._counted((plan).options.n_components, 'component'), (plan).source.width,
+        madpca._allowance(plan.options)) END, false)::madpca._verdict;
+
+-- spare_bytes are left over to keep rows in.
+CREATE OR REPLACE FUNCTION madpca._randomized_settings(plan madpca._plan) RETURNS json
+LANGUAGE sql STABLE
+RETURN json_build_object('vectors', madpca._iterated_vectors(plan.options), 'tolerance', madpca._tolerance(),
+    'extra_passes', (plan).options.extra_passes, 'seed', coalesce((plan).options.seed, 0) & 2147483647,
+    'spare_bytes', (madpca._data_mb(plan.options) - madpca._randomized_mb(plan)) * 2 ^ 20);
+
+CREATE OR REPLACE FUNCTION madpca._read_randomized(plan madpca._plan) RETURNS madpca._reading
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    layout CONSTANT integer[] := madpca._layout(plan);
-    opened CONSTANT record := madpca._open_blocks(plan);
-    rows_cursor refcursor := opened.rows_cursor;
-    moments madpca._moments[] := '{}';
-    job madpca._job;
+    layout CONSTANT json := to_json(madpca._layout(plan));
+    rows_cursor CONSTANT refcursor := madpca._open_blocks(plan);
+    query CONSTANT text := format('SELECT madpca._numpy_summarize($1, block, $2) FROM (%s) AS b WHERE block IS NOT NULL',
+                                  madpca._next_block_sql(plan, rows_cursor));
     state bytea;
     merged bytea;
-    numbers float8[];
+    summary float8[];
 BEGIN
     LOOP
-        EXECUTE format('SELECT madpca._numpy_summarize($1, block, $2) FROM (%s) AS b WHERE block IS NOT NULL',
-                       opened.next_block_sql) INTO merged USING state, layout;
+        EXECUTE query INTO merged USING state, layout;
         EXIT WHEN merged IS NULL;
         state := merged;
     END LOOP;
-    IF state IS NOT NULL THEN
-        EXECUTE 'SELECT madpca._numpy_summary($1)' INTO numbers USING state;
-        moments := ARRAY[madpca._summary_moments(plan.source, '{}', numbers)];
-    END IF;
-    job := madpca._wide_job(name, plan, moments, replace);
-    EXECUTE 'SELECT madpca._numpy_randomized($1, $2, $3, $4)' INTO numbers USING opened.next_block_sql, layout,
-        madpca._recipe(moments[1], plan.options), madpca._randomized_settings(plan);
-    CLOSE rows_cursor;
-    job := madpca._with_tolerance(job, numbers[1], numbers[2]);
-    RETURN ROW(job, coalesce(numbers[3:], '{}'), NULL)::madpca._solved;
+    EXECUTE 'SELECT madpca._numpy_summary($1)' INTO summary USING state;
+    RETURN ROW(madpca._checked_summaries(plan, ARRAY['{}'], summary), NULL, rows_cursor)::madpca._reading;
 END $$;
+
+CREATE OR REPLACE FUNCTION madpca._solve_randomized(
+    plan madpca._plan, options madpca._options, moments madpca._moments[], held bytea, rows_cursor refcursor)
+RETURNS madpca._solved
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    solved madpca._solved;
+BEGIN
+    EXECUTE 'SELECT * FROM madpca._numpy_randomized($1, $2, $3, $4)' INTO solved.solutions, solved.reached, solved.passes
+    USING madpca._next_block_sql(plan, rows_cursor), to_json(madpca._layout(plan)),
+        madpca._recipe_json(moments[1], options), madpca._randomized_settings(plan);
+    CLOSE rows_cursor;
+    RETURN solved;
+END $$;
+
+CREATE OR REPLACE FUNCTION madpca._brief_randomized(plan madpca._plan) RETURNS jsonb
+LANGUAGE sql VOLATILE
+RETURN (SELECT jsonb_build_object('query', madpca._next_block_sql(plan, c), 'rows_cursor', c,
+                                  'settings', madpca._randomized_settings(plan)::text)
+        FROM madpca._open_blocks(plan) AS c);

@@ -1,5 +1,44 @@
--- A model that lacks only its eigenproblems' solutions. fit, update and refit each make one.
-CREATE TYPE madpca._job AS (model madpca._models, moments madpca._moments[], replace boolean);
+-- What a solver is, and what its functions hand back.
 
--- A job, the solutions that finish it, and the products to store if its moments are only summaries.
-CREATE TYPE madpca._solved AS (job madpca._job, solutions float8[], products float8[]);
+CREATE TYPE madpca._solver AS (
+    name        text,
+    stored_as   text,     -- the solver that a model records
+    is_variant  boolean,  -- users cannot ask for it, but another solver's prepare can hand over to it
+    is_wide     boolean,  -- it forms no covariance matrix, and so solves where the rows are read
+    summarizes  boolean,  -- SQL sees only the diagonal of its moments
+    iterates    boolean,  -- it takes extra_passes, and knows its accuracy only at its end
+    assess      regproc,  -- (plan) gives a _verdict
+    prepare     regproc,  -- (plan) gives the plan with its method
+    read        regproc,  -- (plan) gives a _reading
+    solve       regproc,  -- (plan, options, moments, held, rows_cursor) gives _solved
+    brief       regproc,  -- (plan) gives the JSON that the client needs to read
+    pose        regproc   -- (moments, options) gives the bytes that the client needs to solve
+);
+
+-- Why a solver cannot take a plan, if so; and whether no later one in the table would do better.
+CREATE TYPE madpca._verdict AS (obstacle text, is_best boolean);
+
+-- The checked moments of every group, and the bytes or the open cursor that the solver keeps for solving.
+CREATE TYPE madpca._reading AS (moments madpca._moments[], held bytea, rows_cursor refcursor);
+
+CREATE TYPE madpca._solved AS (
+    solutions  float8[],
+    products   float8[],  -- to store, from a solver that had them but showed only their diagonal
+    reached    float8,    -- from a solver that iterates: the tolerance, and the passes that it took
+    passes     integer
+);
+
+-- How rows are packed into blocks. This type and the next reach madpca/kernels/wide.py as JSON.
+CREATE TYPE madpca._row_layout AS (width integer, is_weighted boolean, is_sparse boolean, fills_gaps boolean);
+
+-- How a group's rows become z, where z'z is the matrix to decompose.
+CREATE TYPE madpca._recipe AS (
+    wanted     integer,   -- vectors
+    divisor    float8,
+    centers    boolean,
+    mean       float8[],
+    residual   float8[],  -- what rounding took from the mean
+    scale      float8[],
+    diagonal   float8[],  -- of z'z
+    is_graded  boolean
+);

@@ -16,7 +16,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     defaults CONSTANT jsonb := '{"center": true, "scale": false, "whiten": false, "ddof": 1, "group_by": [],
                                  "exclude": [], "method": "auto", "solver": "auto", "memory_mb": 1024,
-                                 "called": "fit", "progress": false}';
+                                 "solved_in_server": true, "keeps_rows": false, "called": "fit", "progress": false}';
     o madpca._options;
 BEGIN
     PERFORM madpca._check_option(given ->> 'n_components' ~ '^-?[0-9]+$',
@@ -33,11 +33,7 @@ BEGIN
         madpca._check_option(cardinality(o.features) > 0, 'features', o.features, 'at least one column'),
         madpca._check_option(o.missing IN ('drop', 'mean', 'error'),
             'missing', o.missing, 'drop, mean or error'),
-        madpca._check_option(o.solver IN ('auto', 'covariance', 'gram', 'randomized'),
-            'solver', o.solver, 'auto, covariance, gram or randomized'),
         madpca._check_option(o.extra_passes >= 0, 'extra_passes', o.extra_passes, 'at least 0'),
-        madpca._check_option(o.extra_passes IS NULL OR o.solver IN ('auto', 'randomized'),
-            'solver', o.solver, 'randomized or auto where extra_passes is given'),
         madpca._check_option(o.method IN ('auto', 'aggregates', 'blocks', 'numpy', 'client'),
             'method', o.method, 'auto, aggregates, blocks, numpy or client');
     PERFORM madpca._check_option(kind IN (SELECT name FROM madpca._kinds()), 'a kind of feature', kind, 'a known one')
@@ -58,6 +54,6 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._model_options(options madpca._options) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
-    RETURN jsonb_strip_nulls(to_jsonb(options))
-        - '{features, exclude, method, solver, column_bits, memory_mb, solved_in_server, called, progress}'::text[];
+    RETURN jsonb_strip_nulls(to_jsonb(options)) - '{features, exclude, method, solver, column_bits, memory_mb,
+        solved_in_server, keeps_rows, called, progress}'::text[];
 END $$;

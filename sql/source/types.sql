@@ -23,6 +23,7 @@ CREATE TYPE madpca._options AS (
     column_bits   integer[], -- the significant bits of each feature column
     memory_mb     integer,
     solved_in_server boolean,
+    keeps_rows    boolean,   -- the client holds all the rows in memory
     called        text,      -- the public function, whose hints may name only its own options
     progress      boolean    -- the client wants progress messages
 );

@@ -69,7 +69,7 @@ DECLARE
     eigenvalues float8[];
     fit madpca._fits;
     scaling madpca._scaling;
-    most CONSTANT integer := coalesce(options.n_components, madpca._most_components(m));
+    most CONSTANT integer := madpca._vectors_wanted(m, options);
     total float8 := 0;
     coarsest float8 := 0;
     is_zero boolean;

@@ -39,6 +39,10 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN least(greatest((m).rows_used, CASE WHEN NOT (m).is_diagonal THEN floor((m).n) END),
              cardinality((m).anchor));
 
+CREATE OR REPLACE FUNCTION madpca._vectors_wanted(m madpca._moments, options madpca._options) RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN coalesce((options).n_components, madpca._most_components(m));
+
 -- Why a group cannot be fitted, or NULL if it can.
 CREATE OR REPLACE FUNCTION madpca._why_unfit(m madpca._moments, options madpca._options) RETURNS text
 LANGUAGE sql STABLE
@@ -71,7 +75,7 @@ BEGIN
         products := m.products;
         divisor := m.n - options.ddof;
         problems[at + 1] := cardinality(scale);
-        problems[at + 2] := coalesce(options.n_components, madpca._most_components(m));
+        problems[at + 2] := madpca._vectors_wanted(m, options);
         problems[at + 3] := scaling.is_graded::integer;
         at := at + 3;
         taken := 0;

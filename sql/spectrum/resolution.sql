@@ -127,7 +127,7 @@ BEGIN
         at := at + 1 + width * (1 + flat[at]::integer);
         scaling := madpca._scaling_of(m, options);
         wanted := madpca._components_wanted(eigenvalues, (SELECT sum(d) FROM unnest(scaling.diagonal) AS d),
-            coalesce(options.n_components, madpca._most_components(m)), options);
+            madpca._vectors_wanted(m, options), options);
         CONTINUE WHEN madpca._resolved_count(eigenvalues, scaling) = width;
         IF wanted > madpca._resolved_count(eigenvalues, scaling)
             OR (SELECT sum(e) FROM unnest(eigenvalues[wanted + 1:]) AS e) <= madpca._single_error(scaling)

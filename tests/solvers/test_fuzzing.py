@@ -10,8 +10,9 @@ import pytest
 
 pytestmark = pytest.mark.needs("plpython")
 
-DENSE, SPARSE = "'{2, 0, 0, 0}'", "'{2, 0, 1, 0}'"
-RECIPE = "'{2, 2, 1, 2, 3, 0, 0, 1, 1, 2, 2, 0}'"
+DENSE, SPARSE = (f"to_json(ROW(2, false, {sparse}, false)::madpca._row_layout)" for sparse in (False, True))
+RECIPE = "to_json(ROW(2, 2, true, '{2, 3}', '{0, 0}', '{1, 1}', '{2, 2}', false)::madpca._recipe)"
+SETTINGS = """'{"vectors": 2, "tolerance": 1e-6, "extra_passes": 3, "seed": 0, "spare_bytes": 0}'"""
 
 
 def literal(data):
@@ -55,7 +56,7 @@ def calls(lab):
         yield f"_numpy_summarize(NULL, $1, {layout})", rows
         yield f"_numpy_standardize($1, {layout}, {RECIPE})", rows
         query = f"format('{reader}', $1::bytea, setval('turns', 2))"
-        yield f"_numpy_randomized({query}, {layout}, {RECIPE}, '{{2, 1e-6, 3, 0, 0}}')", rows
+        yield f"_numpy_randomized({query}, {layout}, {RECIPE}, {SETTINGS})", rows
 
 
 def test_the_numpy_functions_survive_any_bytes(lab):

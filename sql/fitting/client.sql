@@ -1,0 +1,38 @@
+-- What the pipeline hands to a client, and takes back from it.
+
+-- As array_send, which keeps a kilobyte for each field of each record until it returns. With many groups that is ten
+-- times the data.
+CREATE OR REPLACE FUNCTION madpca._send_moments(moments madpca._moments[]) RETURNS bytea
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN (
+        -- One dimension, no NULLs, the type, the length and the first subscript.
+        SELECT int4send(1) || int4send(0) || oidsend(pg_typeof(moments[1])) || int4send(cardinality(moments))
+            || int4send(1) || coalesce(string_agg(int4send(length(sent)) || sent, ''), '')
+        FROM (SELECT record_send(unnest(moments))) AS r(sent));
+END $$;
+
+-- A client reads if that is the method. Otherwise it only learns how long it will wait.
+CREATE OR REPLACE FUNCTION madpca._reading_turn(job madpca._job, solver madpca._solver) RETURNS madpca._turn
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    brief jsonb := '{"do": "wait"}';
+    turn madpca._turn;
+BEGIN
+    IF (job).plan.method = 'client' THEN
+        EXECUTE format('SELECT %s($1)', solver.brief) INTO brief USING job.plan;
+    END IF;
+    turn.work := jsonb_build_object('do', 'read', 'solver', solver.name, 'seconds', coalesce((job).plan.seconds, 0),
+        'layout', madpca._layout(job.plan), 'stores', job.stores) || brief;
+    turn.job := record_send(job);
+    RETURN turn;
+END $$;
+
+-- The result of a client's call of moments, which has nothing to solve. The last three are as for _advance.
+CREATE OR REPLACE FUNCTION madpca._moments_for_client(job madpca._job, keys text[], widths integer[], numbers float8[])
+RETURNS TABLE (group_key jsonb, features text[], n float8, rows_dropped bigint,
+               mean float8[], std_dev float8[], covariance float8[], correlation float8[])
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM madpca._show_moments(job.plan, CASE WHEN (job).plan.method OPERATOR(pg_catalog.=) 'client'
+        THEN madpca._moments_from_client(job.plan, keys, widths, numbers) ELSE madpca._compute_moments(job.plan) END)
+$$;
