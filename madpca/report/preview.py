@@ -1,4 +1,4 @@
-"""Rows of a source for a report. The server computes their scores; see sql/projection/preview.sql."""
+"""Rows of a source for a report. The server computes their scores; see sql/scoring/preview.sql."""
 
 import math
 from collections import Counter
