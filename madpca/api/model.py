@@ -28,7 +28,6 @@ from madpca.options import (
     ScoreOptions,
     check_names,
 )
-from madpca.report.figures import Figures
 from madpca.results import Rows
 from madpca.text import suggestion
 
@@ -96,12 +95,6 @@ class Model(InMemoryModel):
     def groups(self) -> list[Model]:
         """Each group's numbers, in the order of the keys."""
         return [self._with_only(group) for group in self._numbers.groups]
-
-    def _largest(self, count: int) -> list[Model]:
-        """The groups with the most rows, in the order of their keys."""
-        groups = self.groups()
-        largest = set(sorted(groups, key=lambda group: -group.n_samples_)[:count])
-        return [group for group in groups if group in largest]
 
     def _with_only(self, group: GroupNumbers) -> Model:
         return Model(self._database, dataclasses.replace(self._numbers, groups=[group], is_chosen=True))
@@ -319,9 +312,7 @@ class Model(InMemoryModel):
         """
         from madpca.report import page, preview
 
-        groups = [
-            Figures(group, n_components, n_features, threshold) for group in self._largest(page.MOST_GROUPS)
-        ]
+        groups = page.figures_of_largest(self.groups(), n_components, n_features, threshold)
         path = Path(path).expanduser()
         page.check_request(path, source, options)
         rows = (
@@ -335,25 +326,25 @@ class Model(InMemoryModel):
         """The heat map of the loadings. Each chart shows in a notebook, and has `.save("chart.png")`."""
         from madpca.report import charts
 
-        return charts.components(Figures(self, n_components, n_features))
+        return charts.components(self, n_components, n_features)
 
     def plot_variances(self) -> altair.LayerChart:
         """The scree chart."""
         from madpca.report import charts
 
-        return charts.variances(Figures(self))
+        return charts.variances(self)
 
     def plot_cumulative_variance(self, threshold: float = 0.9) -> altair.LayerChart:
         """The share of the variance by number of components, with the one that reaches `threshold` marked."""
         from madpca.report import charts
 
-        return charts.cumulative(Figures(self, threshold=threshold))
+        return charts.cumulative(self, threshold)
 
     def plot_features(self, x: int = 1, y: int | None = None) -> altair.LayerChart:
         """The features as arrows on the components `x` and `y`, by default the first two."""
         from madpca.report import charts
 
-        return charts.features(*charts.plane(self, x, y))
+        return charts.features(self, x, y)
 
     def plot_scores(
         self, source: Source, x: int = 1, y: int | None = None, **options: Unpack[PreviewOptions]

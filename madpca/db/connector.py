@@ -16,6 +16,8 @@ _PROGRESS_SQLSTATE = "01P99"
 
 
 class Connector:
+    """The packages below `api` take this, and so need not know `Database`."""
+
     def __init__(
         self, target: Target, schema: str | None, on_notice: Callable[[str], None], progress: bool | None
     ) -> None:

@@ -119,7 +119,7 @@ def _with_signatures(sql: str) -> str:
     return re.sub(r"COMMENT ON FUNCTION (@extschema@\.\w+) IS", complete, sql)
 
 
-def _as_entry_points(sql: str) -> str:
+def _wrap_public_routines(sql: str) -> str:
     """Starts each public routine with the wait for an upgrade, and has it shorten its errors.
 
     `uninstall` takes a stronger lock itself. An exception block can neither commit nor run in parallel.
@@ -153,7 +153,7 @@ def _parts() -> tuple[dict[str, str], str, str]:
         path.stem: path.read_text(encoding="utf-8") for path in sorted(_ROOT.glob("migrations/*.sql"))
     }
     numpy = _numpy_source()
-    routines = _as_entry_points(_with_signatures(_expand(_concatenate(_ROOT / "sql"))))
+    routines = _wrap_public_routines(_with_signatures(_expand(_concatenate(_ROOT / "sql"))))
     routines = routines.replace("@relations@", _relations("".join(migrations.values()) + routines))
     routines = routines.replace("@version@", VERSION).replace("@numpy_checksum@", _digest(numpy))
     return migrations, routines, numpy.replace("@numpy_checksum@", _digest(numpy))

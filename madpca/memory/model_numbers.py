@@ -14,15 +14,16 @@ from madpca.errors import InputError
 from madpca.kernels.spectrum import read_array
 from madpca.memory.group_keys import GroupIndex
 
-# Reads a relation of one row: a row of _models, and its array of _fits.
+# Reads a relation of one row: a row of _models, and its array of _fits. Each row of the result has one group's
+# numbers, and then what only the first row needs to say of the whole model.
 FITS_QUERY = """
-    SELECT CASE WHEN place = 1 THEN pg_catalog.to_jsonb(m) END,
-        CASE WHEN place = 1 AND (m).model IS NULL THEN pg_catalog.record_send(m) END,
-        CASE WHEN (m).model IS NULL THEN pg_catalog.record_send(f) END, pg_catalog.pg_typeof(f)::pg_catalog.oid,
-        (m).created_at, (f).group_key::pg_catalog.text, (f).n, (f).rows_dropped, (f).total_variance,
+    SELECT (f).group_key::pg_catalog.text, (f).n, (f).rows_dropped, (f).total_variance,
         CASE WHEN (f).n_components > 0 THEN pg_catalog.array_send(
             ARRAY[(f).mean, (f).mean_residual, (f).std_dev, (f).scale, (f).diagonal, (f).eigenvalues]) END,
-        CASE WHEN (f).n_components > 0 THEN pg_catalog.array_send((f).components) END
+        CASE WHEN (f).n_components > 0 THEN pg_catalog.array_send((f).components) END,
+        CASE WHEN (m).model IS NULL THEN pg_catalog.record_send(f) END, pg_catalog.pg_typeof(f)::pg_catalog.oid,
+        CASE WHEN place = 1 THEN pg_catalog.to_jsonb(m) END, (m).created_at,
+        CASE WHEN place = 1 AND (m).model IS NULL THEN pg_catalog.record_send(m) END
     FROM (SELECT m, pg_catalog.unnest(fits), pg_catalog.generate_series(1, pg_catalog.cardinality(fits))
           FROM {} AS r(m, fits)) AS each_fit(m, f, place)"""
 
@@ -100,11 +101,15 @@ class ModelNumbers:
 
     @classmethod
     def from_rows(cls, rows: list[tuple[Any, ...]]) -> ModelNumbers:
-        stored, sent, _, fit_type, created_at = rows[0][:5]
+        groups, sent_fits = [], []
+        for key, n, rows_dropped, total_variance, vectors, components, sent_fit, *_ in rows:
+            sent_fits.append(sent_fit)
+            if components is not None:
+                groups.append(GroupNumbers(key, n, rows_dropped, total_variance, vectors, components))
+        *_, fit_type, stored, created_at, sent_model = rows[0]
         names = ("source", "columns", "is_array", "options", "method", "solver")
         same = {name: stored[name] for name in names} | {"key_types": stored.get("key_types")}
-        groups = [GroupNumbers(*row[5:]) for row in rows if row[-1] is not None]
-        unstored = [Opaque(sent), Opaque.array(fit_type, [row[2] for row in rows])] if sent else []
+        unstored = [Opaque(sent_model), Opaque.array(fit_type, sent_fits)] if sent_model else []
         return cls(name=stored["model"], created_at=created_at, groups=groups, unstored=unstored, **same)
 
     @classmethod

@@ -34,23 +34,26 @@ def plane(model: InMemoryModel, x: int, y: int | None) -> tuple[Figures, Row]:
     return figures, {name: figures.axes()[number - 1] for name, number in chosen.items()}
 
 
-def components(figures: Figures) -> altair.LayerChart:
+def components(model: InMemoryModel, n_components: int, n_features: int) -> altair.LayerChart:
+    figures = Figures(model, n_components, n_features)
     rows = [row for row in figures.loadings() if row["row"] is not None]
     return _chart("Components", figures, figures.cuts()["components"], specs.components(False), rows, {})
 
 
-def variances(figures: Figures) -> altair.LayerChart:
-    return _chart(
-        "Variances", figures, figures.cuts()["variances"], specs.variances(False), figures.spectrum(), {}
-    )
+def variances(model: InMemoryModel) -> altair.LayerChart:
+    figures = Figures(model)
+    note = figures.cuts()["variances"]
+    return _chart("Variances", figures, note, specs.variances(False), figures.spectrum(), {})
 
 
-def cumulative(figures: Figures) -> altair.LayerChart:
+def cumulative(model: InMemoryModel, threshold: float) -> altair.LayerChart:
+    figures = Figures(model, threshold=threshold)
     note, choice = figures.cuts()["cumulative"], {"threshold": figures.threshold}
     return _chart("Cumulative variance", figures, note, specs.cumulative(False), figures.spectrum(), choice)
 
 
-def features(figures: Figures, axes: Row) -> altair.LayerChart:
+def features(model: InMemoryModel, x: int, y: int | None) -> altair.LayerChart:
+    figures, axes = plane(model, x, y)
     spec = (arrows.features if "y" in axes else arrows.features_on_a_line)(False)
     title = "Features in the principal component space"
     return _chart(title, figures, figures.cuts()["arrows"], spec, figures.loadings(), axes)

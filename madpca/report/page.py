@@ -1,5 +1,6 @@
 """The report: one HTML page that holds its own scripts and data."""
 
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -13,9 +14,17 @@ from madpca.report.figures import Figures
 from madpca.report.preview import Preview
 from madpca.report.templates import render
 
-MOST_GROUPS = 1000
+_MOST_GROUPS = 1000
 # The groups share this many rows of each long table.
 _TABLE_ROWS_IN_ALL = 10_000
+
+
+def figures_of_largest(
+    groups: Sequence[InMemoryModel], n_components: int, n_features: int, threshold: float
+) -> list[Figures]:
+    """Of the groups that a page has room for, in the order of their keys."""
+    largest = set(sorted(groups, key=lambda group: -group.n_samples_)[:_MOST_GROUPS])
+    return [Figures(group, n_components, n_features, threshold) for group in groups if group in largest]
 
 
 @cache
