@@ -101,10 +101,9 @@ def imports_against_the_order(trees):
 
 def private_names(tree, kinds):
     """The private SQL objects of these kinds that a module's strings name. Docstrings may name any."""
-    pattern = rf"CREATE (?:OR REPLACE )?(?:{kinds}) madpca\.(_\w+)"
-    defined = {
-        name for path in (ROOT / "sql").rglob("*.sql") for name in re.findall(pattern, path.read_text())
-    }
+    pattern = rf"CREATE (?:OR REPLACE )?(?:{kinds}) (?:madpca|@extschema@)\.(_\w+)"
+    scripts = [*(ROOT / "sql").rglob("*.sql"), *(ROOT / "migrations").glob("*.sql")]
+    defined = {name for path in scripts for name in re.findall(pattern, path.read_text())}
     docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
     constants = [node for node in ast.walk(tree) if isinstance(node, ast.Constant) and node not in docstrings]
     return defined & {word for node in constants for word in re.findall(r"\w+", str(node.value))}
@@ -131,6 +130,6 @@ def test_python_has_few_entry_points_into_private_sql():
 
 
 def test_only_the_entry_points_name_private_sql():
-    kinds = "FUNCTION|PROCEDURE|AGGREGATE|TYPE|DOMAIN|VIEW"
+    kinds = "FUNCTION|PROCEDURE|AGGREGATE|TYPE|DOMAIN|VIEW|TABLE"  # a table is also a type
     named = {module: private_names(tree, kinds) for module, tree in python_trees().items()}
     assert {module: names for module, names in named.items() if names and module != ENTRY_POINTS} == {}
