@@ -35,5 +35,5 @@ def run(bench: Bench) -> None:
         bench.db.fit(title, bench.table(1000, width), n_components=k, replace=True, method="client")
         options = f"{SCHEMA}._options_of({SCHEMA}._find_model('{title}'))"
         problems = f"{SCHEMA}._problems({SCHEMA}._stored_moments('{title}'), {options})"
-        solves[title] = partial(bench.sql, f"SELECT {SCHEMA}._plpgsql_solve({problems}) IS NULL")
+        solves[title] = partial(bench.sql, f"SELECT {SCHEMA}._solve_one({problems}) IS NULL")
     bench.compare("the PL/pgSQL solver (targets: 1.5 s and 10 s)", solves)

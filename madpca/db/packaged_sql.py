@@ -95,15 +95,16 @@ def _relations(sql: str) -> str:
 
 
 def _kernel_loader(match: re.Match[str]) -> str:
-    """PL/Python that runs a kernel module once per session."""
-    source = (_PACKAGE / "kernels" / f"{match[1]}.py").read_text(encoding="utf-8")
+    """PL/Python that runs some kernel modules once per session, in one namespace."""
+    sources = [(_PACKAGE / "kernels" / f"{name}.py").read_text(encoding="utf-8") for name in match[1].split()]
     return (
         "if not SD:\n"
         "    import os\n"
         "    # Each parallel worker is a process of its own, so more BLAS threads would only compete.\n"
         '    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")\n'
         '    module = {"__name__": "__main__"}\n'
-        f"    exec({ascii(source).replace('$', chr(92) + 'x24')}, module)\n"
+        f"    for source in {ascii(sources).replace('$', chr(92) + 'x24')}:\n"
+        "        exec(source, module)\n"
         "    SD.update(module)"
     )
 
@@ -143,7 +144,7 @@ def _wrap_public_routines(sql: str) -> str:
 
 @cache
 def _numpy_source() -> str:
-    return re.sub(r"@load (\w+)@", _kernel_loader, _read("install/numpy"))
+    return re.sub(r"@load ([\w ]+)@", _kernel_loader, _read("install/numpy"))
 
 
 @cache

@@ -29,6 +29,12 @@ def _joined(arrays: Iterable[Floats]) -> Floats:
     return np.concatenate([np.empty(0), *arrays])
 
 
+def _scanned(scan: ClientScan) -> Answer:
+    parts = scan.parts()
+    vectors = _joined(moments.to_vector(part) for _, part in parts)
+    return Answer([key for key, _ in parts], [len(part.anchor) for _, part in parts], vectors)
+
+
 def _recipes(posed: bytes) -> Iterator[wide.Recipe | None]:
     """None for a group that cannot be fitted. The server says why when it gets the answer."""
     return (wide.Recipe(line.decode()) if line else None for line in posed.splitlines())
@@ -39,19 +45,14 @@ class Covariance:
 
     def __init__(self, session: Session, work: Mapping[str, Any]) -> None:
         self._session, self._work = session, work
+        self._layout = wide.Layout(**work["layout"])
         self._blocks: list[bytes] = []  # what was read, where solving needs it
 
     def read(self) -> Answer:
-        return self._scanned(ClientScan(self._session, self._work))
+        return _scanned(ClientScan(self._session, self._work))
 
     def solve(self, posed: bytes, held: bytes | None) -> Answer:
         return Answer(numbers=spectrum.solve_problems(posed))
-
-    @staticmethod
-    def _scanned(scan: ClientScan) -> Answer:
-        parts = scan.parts()
-        vectors = _joined(moments.to_vector(part) for _, part in parts)
-        return Answer([key for key, _ in parts], [len(part.anchor) for _, part in parts], vectors)
 
 
 class Folded(Covariance):
@@ -73,21 +74,16 @@ class Folded(Covariance):
 class Gram(Covariance):
     """It holds each group's rows as one block, and decomposes those."""
 
-    @property
-    def _layout(self) -> wide.Layout:
-        return wide.Layout(**self._work["layout"])
-
     def read(self) -> Answer:
         groups = self._session.run(self._work["query"]).fetchall()
-        keys = [key for key, _, _ in groups]
-        self._blocks = [packed for _, packed, _ in groups]
-        states = (wide.summarize(None, self._cells(packed), self._layout) for packed in self._blocks)
-        return Answer(keys, numbers=_joined(map(wide.summary_vector, states)))
+        self._blocks = [self._cells(packed) for _, packed, _ in groups]
+        states = (wide.summarize(None, block, self._layout) for block in self._blocks)
+        return Answer([key for key, _, _ in groups], numbers=_joined(map(wide.summary_vector, states)))
 
     def solve(self, posed: bytes, held: bytes | None) -> Answer:
         solutions = (
-            spectrum.solve_rows(wide.standardize(self._cells(packed), self._layout, recipe), recipe.wanted)
-            for packed, recipe in zip(self._blocks, _recipes(posed), strict=True)
+            spectrum.solve_rows(wide.standardize(block, self._layout, recipe), recipe.wanted)
+            for block, recipe in zip(self._blocks, _recipes(posed), strict=True)
             if recipe
         )
         return Answer(numbers=_joined(solutions))
@@ -96,20 +92,15 @@ class Gram(Covariance):
         return packed if self._layout.is_sparse else moments.to_cells(packed)
 
 
-class Svd(Covariance):
-    """As `Gram`, but with the products too, which update and refit need."""
+class Svd(Gram):
+    """It reads the products too, which update and refit need."""
 
     def read(self) -> Answer:
-        self._scan = ClientScan(self._session, self._work, keep_rows=True)
-        return self._scanned(self._scan)
-
-    def solve(self, posed: bytes, held: bytes | None) -> Answer:
-        (recipe,) = _recipes(posed)
-        if recipe is None:
-            return Answer()
-        block = np.concatenate(self._scan.blocks or [], dtype=np.float64).tobytes()
-        layout = wide.Layout(**self._work["layout"])._replace(is_sparse=False)
-        return Answer(numbers=spectrum.solve_rows(wide.standardize(block, layout, recipe), recipe.wanted))
+        scan = ClientScan(self._session, self._work, keep_rows=True)
+        answer = _scanned(scan)
+        self._blocks = [b"".join(x.astype(np.float64).tobytes() for x in scan.blocks or [])]
+        self._layout = self._layout._replace(is_sparse=False)
+        return answer
 
 
 class Randomized(Gram):

@@ -59,7 +59,7 @@ END $$;
 
 -- Runs a job until it is done, or until it is the client's turn. The client calls again with its answer.
 -- After reading, that is a key and a width for each vector of moments, and the vectors end to end in numbers.
--- After solving, it is the moments that it was handed and the fields of _solved, with the solutions in numbers.
+-- After solving, it is the moments that it was handed, the solutions in numbers, and the rest as in _reading and _solved.
 CREATE OR REPLACE FUNCTION madpca._advance(
     job madpca._job, moments madpca._moments[] DEFAULT NULL, keys text[] DEFAULT NULL, widths integer[] DEFAULT NULL,
     numbers float8[] DEFAULT NULL, products float8[] DEFAULT NULL, reached float8 DEFAULT NULL,
@@ -84,7 +84,7 @@ BEGIN
             IF job.task = 'refit' THEN  -- its moments come with its model
                 CONTINUE;
             ELSIF (job).plan.method <> 'client' THEN
-                EXECUTE madpca._fields_sql(solver.read, '$1') INTO moments, held, rows_cursor USING job.plan;
+                EXECUTE madpca._fields_sql(solver.read, '$1') INTO moments, products, held, rows_cursor USING job.plan;
             ELSIF NOT job.has_client THEN
                 PERFORM madpca._compute_moments(job.plan);  -- which says where that method runs
             ELSIF solver.summarizes THEN
@@ -112,7 +112,7 @@ BEGIN
                 RETURN ROW('{"do": "solve"}', record_send(job), madpca._send_moments(moments), problems,
                            held, NULL, NULL)::madpca._turn;
             END IF;
-            EXECUTE madpca._fields_sql(solver.solve, '$1, $2, $3, $4, $5') INTO numbers, products, reached, passes
+            EXECUTE madpca._fields_sql(solver.solve, '$1, $2, $3, $4, $5') INTO numbers, reached, passes
             USING job.plan, madpca._options_of(job.model), moments, held, rows_cursor;
             held := NULL;
         WHEN 'judge' THEN

@@ -60,16 +60,10 @@ LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 return SD["to_literal"](SD["np"].frombuffer(numbers)[skipped:])
 $$;
 
-CREATE OR REPLACE FUNCTION madpca._numpy_problem(folded bytea, recipe json) RETURNS bytea
+CREATE OR REPLACE FUNCTION madpca._numpy_solve_folded(folded bytea, recipe json) RETURNS float8[]
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
-@load wide@
-return SD["to_problem"](folded, SD["Recipe"](recipe)).tobytes()
-$$;
-
-CREATE OR REPLACE FUNCTION madpca._numpy_solve_flat(problems bytea) RETURNS float8[]
-LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
-@load spectrum@
-return SD["solve_flat"](SD["np"].frombuffer(problems)).data
+@load wide spectrum@
+return SD["solve_flat"](SD["to_problem"](folded, SD["Recipe"](recipe))).data
 $$;
 
 -- A packed block as plain float64 values, row after row.
@@ -91,16 +85,11 @@ LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 return SD["summary_vector"](state).tolist()
 $$;
 
-CREATE OR REPLACE FUNCTION madpca._numpy_standardize(block bytea, layout json, recipe json) RETURNS bytea
+CREATE OR REPLACE FUNCTION madpca._numpy_solve_rows(block bytea, layout json, recipe json) RETURNS float8[]
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
-@load wide@
-return SD["standardize"](block, SD["Layout"].parse(layout), SD["Recipe"](recipe)).tobytes()
-$$;
-
-CREATE OR REPLACE FUNCTION madpca._numpy_solve_rows(z bytea, width integer, wanted integer) RETURNS float8[]
-LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
-@load spectrum@
-return SD["solve_rows"](SD["np"].frombuffer(z).reshape(-1, width), wanted).data
+@load wide spectrum@
+parsed = SD["Recipe"](recipe)
+return SD["solve_rows"](SD["standardize"](block, SD["Layout"].parse(layout), parsed), parsed.wanted).data
 $$;
 
 -- It asks for the blocks itself, or its vectors would be copied in and out for each one.

@@ -21,13 +21,13 @@ END $$;
 
 CREATE OR REPLACE FUNCTION madpca._read_covariance(plan madpca._plan) RETURNS madpca._reading
 LANGUAGE sql STABLE
-RETURN ROW(madpca._compute_moments(plan), NULL, NULL)::madpca._reading;
+RETURN ROW(madpca._compute_moments(plan), NULL, NULL, NULL)::madpca._reading;
 
 CREATE OR REPLACE FUNCTION madpca._solve_covariance(
     plan madpca._plan, options madpca._options, moments madpca._moments[], held bytea, rows_cursor refcursor)
 RETURNS madpca._solved
 LANGUAGE sql STABLE
-RETURN ROW(madpca._solve(madpca._problems(moments, options)), NULL, NULL, NULL)::madpca._solved;
+RETURN ROW(madpca._solve(madpca._problems(moments, options)), NULL, NULL)::madpca._solved;
 
 -- It may open cursors, which are planned as the client's other scans are.
 CREATE OR REPLACE FUNCTION madpca._brief_covariance(plan madpca._plan) RETURNS jsonb

@@ -51,9 +51,15 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     folded CONSTANT bytea := madpca._folded_bytes(plan);
     summary float8[];
+    moments madpca._moments[];
+    products float8[];
 BEGIN
     EXECUTE 'SELECT madpca._numpy_diagonal($1)' INTO summary USING folded;
-    RETURN ROW(madpca._checked_summaries(plan, ARRAY['{}'], summary), folded, NULL)::madpca._reading;
+    moments := madpca._checked_summaries(plan, ARRAY['{}'], summary);
+    IF (plan).options.solved_in_server THEN  -- a client sends the products with its solution
+        EXECUTE 'SELECT madpca._numpy_literal($1, $2)::float8[]' INTO products USING folded, 4 + 3 * (plan).source.width;
+    END IF;
+    RETURN ROW(moments, products, folded, NULL)::madpca._reading;
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._solve_folded(
@@ -63,8 +69,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     solved madpca._solved;
 BEGIN
-    EXECUTE 'SELECT madpca._numpy_solve_flat(madpca._numpy_problem($1, $2))'
+    EXECUTE 'SELECT madpca._numpy_solve_folded($1, $2)'
     INTO solved.solutions USING held, madpca._recipe_json(moments[1], options);
-    EXECUTE 'SELECT madpca._numpy_literal($1, $2)::float8[]' INTO solved.products USING held, 4 + 3 * (plan).source.width;
     RETURN solved;
 END $$;

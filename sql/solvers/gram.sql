@@ -94,7 +94,7 @@ BEGIN
         moments := moments || madpca._summary_moments(whole.key::jsonb, summary, layout.width);
     END LOOP;
     MOVE ABSOLUTE 0 FROM groups;
-    RETURN ROW(madpca._checked_moments(plan, moments), NULL, groups)::madpca._reading;
+    RETURN ROW(madpca._checked_moments(plan, moments), NULL, NULL, groups)::madpca._reading;
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._solve_gram(
@@ -117,8 +117,8 @@ BEGIN
         IF plan.method = 'aggregates' THEN
             solution := madpca._gram_in_sql(whole.x, layout, recipe, madpca._scaling_of(moments[i], options));
         ELSE
-            EXECUTE 'SELECT madpca._numpy_solve_rows(madpca._numpy_standardize($1, $2, $3), $4, $5)'
-            INTO solution USING whole.block, to_json(layout), to_json(recipe), layout.width, recipe.wanted;
+            EXECUTE 'SELECT madpca._numpy_solve_rows($1, $2, $3)'
+            INTO solution USING whole.block, to_json(layout), to_json(recipe);
         END IF;
         -- Only a single element is appended in place. The first group is quicker to copy.
         IF cardinality(solutions) = 0 THEN
@@ -130,7 +130,7 @@ BEGIN
         END IF;
     END LOOP;
     CLOSE rows_cursor;
-    RETURN ROW(solutions, NULL, NULL, NULL)::madpca._solved;
+    RETURN ROW(solutions, NULL, NULL)::madpca._solved;
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._brief_gram(plan madpca._plan) RETURNS jsonb

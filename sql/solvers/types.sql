@@ -18,15 +18,15 @@ CREATE TYPE madpca._solver AS (
 -- Why a solver cannot take a plan, if so; and whether no later one in the table would do better.
 CREATE TYPE madpca._verdict AS (obstacle text, is_best boolean);
 
--- The checked moments of every group, and the bytes or the open cursor that the solver keeps for solving.
-CREATE TYPE madpca._reading AS (moments madpca._moments[], held bytea, rows_cursor refcursor);
-
-CREATE TYPE madpca._solved AS (
-    solutions  float8[],
-    products   float8[],  -- to store, from a solver that had them but showed only their diagonal
-    reached    float8,    -- from a solver that iterates: the tolerance, and the passes that it took
-    passes     integer
+CREATE TYPE madpca._reading AS (
+    moments      madpca._moments[],  -- checked, and one for each group
+    products     float8[],           -- to store, from a solver that has them but shows only their diagonal
+    held         bytea,              -- the solver keeps these two for solving
+    rows_cursor  refcursor
 );
+
+-- A solver that iterates also gives the tolerance that it reached, and the passes that it took.
+CREATE TYPE madpca._solved AS (solutions float8[], reached float8, passes integer);
 
 -- How rows are packed into blocks. This type and the next reach madpca/kernels/wide.py as JSON.
 CREATE TYPE madpca._row_layout AS (width integer, is_weighted boolean, is_sparse boolean, fills_gaps boolean);

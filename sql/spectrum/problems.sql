@@ -118,8 +118,8 @@ BEGIN
     END IF;
 END $$;
 
--- Whole problems, a few at a time. A number takes a hundred bytes on its way back from PL/Python.
-CREATE OR REPLACE FUNCTION madpca._problem_batches(problems float8[]) RETURNS SETOF float8[]
+-- Whole problems, in batches that end as soon as they have more than size numbers.
+CREATE OR REPLACE FUNCTION madpca._problem_batches(problems float8[], size integer) RETURNS SETOF float8[]
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     sent integer := 0;
@@ -127,7 +127,7 @@ DECLARE
 BEGIN
     WHILE taken < cardinality(problems) LOOP
         taken := taken + 3 + madpca._triangle(problems[taken + 1]::integer, problems[taken + 1]::integer);
-        IF taken - sent > 8192 OR taken = cardinality(problems) THEN
+        IF taken - sent > size OR taken = cardinality(problems) THEN
             RETURN NEXT madpca._part(problems, sent, taken - sent);
             sent := taken;
         END IF;
@@ -140,9 +140,10 @@ DECLARE
     solutions float8[];
 BEGIN
     IF problems = '{}' OR NOT madpca._has_numpy() THEN
-        RETURN madpca._plpgsql_solve(problems);
+        RETURN ARRAY(SELECT unnest(madpca._solve_one(problem)) FROM madpca._problem_batches(problems, 0) AS problem);
     END IF;
-    EXECUTE 'SELECT ARRAY(SELECT unnest(madpca._numpy_solve(array_send(b))) FROM madpca._problem_batches($1) b)'
+    -- A number takes a hundred bytes on its way back from PL/Python.
+    EXECUTE 'SELECT ARRAY(SELECT unnest(madpca._numpy_solve(array_send(b))) FROM madpca._problem_batches($1, 8192) b)'
     INTO solutions USING problems;
     RETURN solutions;
 END $$;

@@ -290,21 +290,3 @@ BEGIN
     END LOOP;
     RETURN solution;
 END $$;
-
-CREATE OR REPLACE FUNCTION madpca._plpgsql_solve(problems float8[]) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    solutions float8[] := '{}';
-    entry float8;
-    first integer := 1;
-    last integer;
-BEGIN
-    WHILE first <= cardinality(problems) LOOP
-        last := first + 2 + madpca._triangle(problems[first]::integer, problems[first]::integer);
-        FOREACH entry IN ARRAY madpca._solve_one(madpca._part(problems, first - 1, last - first + 1)) LOOP
-            solutions := solutions || entry;
-        END LOOP;
-        first := last + 1;
-    END LOOP;
-    RETURN solutions;
-END $$;

@@ -43,18 +43,16 @@ def calls(lab):
     yield f"_numpy_merge_two($1, {literal(folded)})", folded
     yield "_numpy_diagonal($1)", folded
     yield "_numpy_literal($1, 1)", folded
-    yield f"_numpy_problem($1, {RECIPE})", folded
-    yield "_numpy_solve_flat($1)", np.array([2.0, 2, 0, 2, 1, 2]).tobytes()
+    yield f"_numpy_solve_folded($1, {RECIPE})", folded
     yield "_numpy_cells($1)", block
     yield f"_numpy_summarize($1, {literal(cells)}, {DENSE})", summary
     yield "_numpy_summary($1)", summary
-    yield "_numpy_solve_rows($1, 2, 2)", cells
     # Gives the block and then NULL, in turn.
     lab.run("CREATE SEQUENCE turns")
     reader = "SELECT CASE WHEN nextval(''turns'') %% 2 = 1 THEN %L::bytea END AS block"
     for layout, rows in ((DENSE, cells), (SPARSE, sparse)):
         yield f"_numpy_summarize(NULL, $1, {layout})", rows
-        yield f"_numpy_standardize($1, {layout}, {RECIPE})", rows
+        yield f"_numpy_solve_rows($1, {layout}, {RECIPE})", rows
         query = f"format('{reader}', $1::bytea, setval('turns', 2))"
         yield f"_numpy_randomized({query}, {layout}, {RECIPE}, {SETTINGS})", rows
 
@@ -86,7 +84,11 @@ def test_sizes_in_the_bytes_are_checked_before_they_are_used(lab):
     for query, data, message in [
         (summarize, sparse_row([0], [1], count=-2), "cut short"),
         (summarize, sparse_row([10**6], [1]), "beyond its 2 dimensions"),
-        ("SELECT madpca._numpy_solve_flat($1)", np.array([1e3, 2, 0, 2]).tobytes(), "cut short"),
+        (
+            "SELECT madpca._numpy_solve($1)",
+            lab.value("SELECT array_send('{1e3, 2, 0, 2}'::float8[])"),
+            "cut short",
+        ),
     ]:
         with pytest.raises(psycopg.errors.ExternalRoutineException, match=message):
             lab.run(query, data)
