@@ -34,7 +34,7 @@ class Moments(NamedTuple):
 
 
 def fill_of(block: bytes) -> Floats | None:
-    """The means that `_block_sql` put before the rows, if it did: a row of centers and a row of residuals."""
+    """The means that `_packing_kernel` put before the rows, if it did: a row of centers and a row of residuals."""
     if int.from_bytes(block[:4], "big") != 1:
         return None
     count = _FILL_HEADER.unpack_from(block)[3]
@@ -42,7 +42,7 @@ def fill_of(block: bytes) -> Floats | None:
 
 
 def unpack(block: bytes) -> Floats:
-    """The rows of a chunk, with NaN for NULL, from any of the three forms that `_pack_sql` writes."""
+    """The rows of a chunk, with NaN for NULL, from any of the three forms that `_packing_kernel` writes."""
     if (fill := fill_of(block)) is not None:
         block = block[_FILL_HEADER.size + fill.size * _FILL_CELL.itemsize :]
     if block[0] == _CUBE_POINT_FLAG:

@@ -9,16 +9,7 @@ CREATE OR REPLACE FUNCTION madpca.methods()
 RETURNS TABLE (method text, available boolean, how_to_enable text)
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN QUERY
-    SELECT m.name, m.is_whole OR m.is_partial, CASE WHEN NOT m.is_whole THEN m.advice END
-    FROM (VALUES
-        ('aggregates', true, false, NULL),
-        ('blocks', madpca._extension_schema('cube') IS NOT NULL, madpca._has_vector_blocks(), concat(
-         CASE WHEN madpca._has_vector_blocks() THEN 'It takes only pgvector columns so far. ' END,
-         'Run CREATE EXTENSION cube, as a role with CREATE on the database.')),
-        ('numpy', madpca._has_numpy(), false,
-         'With PL/Python and NumPy on the server, run "madpca install --plpython" as a superuser.')
-    ) AS m(name, is_whole, is_partial, advice);
+    RETURN QUERY SELECT m.method, m.available, m.how_to_enable FROM madpca._methods() AS m WHERE NOT m.in_client;
 END $$;
 COMMENT ON FUNCTION madpca.methods IS
     'The ways to compute moments in this server, slowest first, and how to get the missing ones.';

@@ -4,9 +4,7 @@
 CREATE OR REPLACE FUNCTION madpca._in_single(plan madpca._plan) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN coalesce(madpca._folds_in_single(plan) OR madpca._block_product(plan) = 'inner_product' AND (
-        plan.method = 'blocks' OR (plan).source.engine IS NOT NULL AND (plan).options.method IN ('auto', 'blocks')),
-        false);
+    RETURN coalesce(madpca._folds_in_single(plan) OR madpca._reads_in_single(plan), false);
 END $$;
 
 -- The plan for reading the rows again, after single precision proved too coarse. A sample keeps its seed.

@@ -1,52 +1,65 @@
--- Choosing the method.
+-- Chooses a plan's kernel from the table.
 
-CREATE OR REPLACE FUNCTION madpca._check_method(name text) RETURNS void
+-- What is known of each method without a plan.
+CREATE OR REPLACE FUNCTION madpca._methods()
+RETURNS TABLE (method text, available boolean, how_to_enable text, in_client boolean)
+LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT method, bool_or(is_installed), min(how_to_enable), bool_or(in_client)
+    FROM madpca._kernels(NULL) WITH ORDINALITY GROUP BY method ORDER BY min(ordinality);
+$$;
+
+CREATE OR REPLACE FUNCTION madpca._check_method(asked text) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    advice text;
+    names text[];
+    lack text;
 BEGIN
-    SELECT how_to_enable INTO advice FROM madpca.methods() WHERE method = name AND NOT available;
-    IF FOUND THEN
-        RAISE feature_not_supported USING HINT = advice,
-            MESSAGE = format('method "%s" is not available in this installation', name);
+    SELECT 'auto'::text || array_agg(method), min(how_to_enable) FILTER (WHERE method = asked AND NOT available)
+    INTO names, lack FROM madpca._methods();
+    PERFORM madpca._check_option(asked = ANY (names), 'method', asked,
+        format('%s or %s', madpca._commas(trim_array(names, 1)), names[cardinality(names)]));
+    IF lack IS NOT NULL THEN
+        RAISE feature_not_supported USING HINT = lack,
+            MESSAGE = format('method "%s" is not available in this installation', asked);
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._choose_method(plan madpca._plan) RETURNS madpca._plan
+-- The kernel that each method would use.
+CREATE OR REPLACE FUNCTION madpca._candidates(plan madpca._plan) RETURNS SETOF madpca._kernel
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY SELECT (kernel).* FROM (
+        SELECT DISTINCT ON (k.method) k AS kernel, row_number() OVER () AS place
+        FROM madpca._kernels(plan) AS k WHERE k.suits ORDER BY k.method, place) AS firsts ORDER BY place;
+END $$;
+
+-- The plan with the kernel of a method. With auto, that is the fastest one that this server can run.
+CREATE OR REPLACE FUNCTION madpca._with_kernel(plan madpca._plan, asked text) RETURNS madpca._plan
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    plan.kernel := (
+        SELECT k FROM madpca._candidates(plan) AS k
+        WHERE k.method = asked OR asked = 'auto' AND k.is_installed AND NOT k.in_client
+        ORDER BY madpca._seconds(plan, k) LIMIT 1);
+    plan.method := (plan).kernel.method;
+    -- A method that is installed only for vectors in single precision leaves double precision to plain SQL.
+    IF NOT (plan).kernel.is_installed AND (plan).source.features[1].layout = 'vector'
+        AND NOT madpca._allows_single(plan.options)
+    THEN
+        RETURN madpca._with_kernel(plan, 'aggregates');
+    END IF;
+    RETURN plan;
+END $$;
+
+CREATE OR REPLACE FUNCTION madpca._report_long_run(plan madpca._plan) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     long_run_seconds CONSTANT float8 := 5;
-    source madpca._source := plan.source;
     advice text;
 BEGIN
-    plan.method := (plan).options.method;
-    IF plan.method = 'auto' THEN
-        SELECT method INTO plan.method FROM madpca.methods() WHERE available
-        ORDER BY madpca._seconds(plan, method) LIMIT 1;
-    ELSE
-        PERFORM madpca._check_method(plan.method);
-    END IF;
-    -- Without cube, blocks has only single precision.
-    IF plan.method = 'blocks' AND madpca._block_product(plan) IS NULL
-        AND NOT madpca._allows_single(plan.options) AND (plan).source.features[1].layout = 'vector'
-    THEN
-        plan.method := 'aggregates';
-    END IF;
-
-    plan.workers := least(madpca._workers(plan, plan.method), madpca._most_processes(plan));
-    IF madpca._is_paged(plan) AND cardinality(source.tables) > 1 AND NOT madpca._suits_ranges(plan) THEN
-        source.tid_sql := NULL;
-        source.is_parallel := false;
-        plan.source := source;
-        plan.workers := 1;
-    END IF;
-    plan.seconds := madpca._seconds(plan, plan.method);
     IF plan.seconds > long_run_seconds THEN
         SELECT string_agg(format('Method "%s" would take about %s s. %s', method, ceil(seconds), how_to_enable), E'\n')
-        INTO advice
-        FROM (SELECT method, how_to_enable FROM madpca.methods()
-              UNION ALL SELECT 'client', 'It runs from Python and the command line, and reads the rows out.') AS m,
-            madpca._seconds(plan, method) AS seconds
+        INTO advice FROM madpca._candidates(plan) AS k, madpca._seconds(plan, k) AS seconds
         WHERE seconds < plan.seconds / 1.5;
         RAISE NOTICE 'about % rows of % features will take about % s with method "%"',
             round(plan.rows), (plan).source.width, ceil(plan.seconds), plan.method
@@ -54,5 +67,4 @@ BEGIN
                 coalesce(madpca._if_offered(plan.options, 'sample', 'The option sample uses a part of the rows.'),
                     'A view can pick a part of the rows.'));
     END IF;
-    RETURN plan;
 END $$;

@@ -1,5 +1,5 @@
--- The method "blocks" for pgvector's types. A chunk is centred and transposed into one unit vector per feature,
--- so inner_product gives correlations, and single precision can neither cancel nor overflow.
+-- The kernel "inner_product", for pgvector's types. A chunk is centred and transposed into one unit vector per
+-- feature, so inner_product gives correlations, and single precision can neither cancel nor overflow.
 
 -- The vectors less their mean, one a row. The mean is anchor + shift, which holds more digits than a real.
 CREATE OR REPLACE FUNCTION madpca._centred_vectors(
@@ -56,8 +56,8 @@ BEGIN
             || madpca._numbered(format('pieces[%1$s][#] AS p%1$s_#', a), pieces);
         a_products := a_products || format(
             'CASE WHEN a.before + %1$s <= a.last THEN (array_agg(a.norm%1$s * b.norm * %2$s))[:a.before + %1$s] END',
-            a, madpca._sum_sql(madpca._each(
-                '%1$s.inner_product(a.p' || a || '_%4$s, b.p%4$s)', array_fill(home, ARRAY[pieces]))));
+            a, madpca._sum_sql(ARRAY(SELECT format('%s.inner_product(a.p%s_%s, b.p%s)', home, a, piece, piece)
+                                     FROM generate_series(1, pieces) AS piece)));
     END LOOP;
     EXECUTE format($sql$
         WITH units AS MATERIALIZED (%1$s),
@@ -136,33 +136,25 @@ BEGIN
         array_fill(0::float8, ARRAY[madpca._triangle(width, width)]), NULL, false));
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._vector_kernel(plan madpca._plan) RETURNS madpca._kernel
+CREATE OR REPLACE FUNCTION madpca._inner_product_kernel(plan madpca._plan, anchors madpca._group_values[])
+RETURNS madpca._kernel_sql
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source CONSTANT madpca._source := plan.source;
-    keys CONSTANT text[] := madpca._keys(source, 'r');
-    home CONSTANT text := madpca._extension_schema('vector');
     fill CONSTANT record := madpca._chunk_fill_sql(source, plan.fill);
     -- Read as one plain value, a vector need not become an array and back.
     plain madpca._source := source;
-    feature madpca._feature := source.features[1];
-    kernel madpca._kernel;
+    sql madpca._kernel_sql;
 BEGIN
-    feature.value_sql := madpca._fetched_vector_sql(source);
-    plain.features := ARRAY[feature];
+    plain.features[1].value_sql := madpca._fetched_vector_sql(source);
     plain.is_array := false;
-    kernel.rows_sql := madpca._fenced(keys || (madpca._checked_vector_sql(source, 'r.x1') || ' AS x'),
+    sql.rows_sql := madpca._fenced(madpca._keys(source, 'r') || (madpca._checked_vector_sql(source, 'r.x1') || ' AS x'),
         madpca._fenced('{r.*}', madpca._rows_sql(plain) || ' r') || ' r');
-    kernel.row_types := ARRAY[format('x %s.vector', home)];
-    kernel.chunk_select := 'SELECT ' || madpca._commas(keys || ARRAY[
-        'pg_catalog.array_agg(r.x) FILTER (WHERE r.x IS NOT NULL) AS vectors',
-        'pg_catalog.count(*) FILTER (WHERE r.x IS NULL) AS dropped']);
-    kernel.group_by := madpca._group_by_sql(source);
-    kernel.range_select := format(
-        'madpca._with_filled_rows(madpca._vector_moments(%s, c.vectors, c.dropped, %s), %s)',
-        madpca._group_key_sql(source, 'c'), source.width,
-        coalesce('pg_catalog.min(' || fill.means_sql || ')', 'NULL'));
-    kernel.range_join := fill.join_sql;
-    kernel.range_group_by := madpca._group_by_sql(source, 'c') || ' HAVING pg_catalog.count(*) > 0';
-    RETURN kernel;
+    sql.row_types := ARRAY[format('x %s.vector', madpca._extension_schema('vector'))];
+    sql.chunk_columns := ARRAY['pg_catalog.array_agg(r.x) FILTER (WHERE r.x IS NOT NULL) AS vectors',
+                               'pg_catalog.count(*) FILTER (WHERE r.x IS NULL) AS dropped'];
+    sql.range_select := format('madpca._with_filled_rows(madpca._vector_moments(%s, c.vectors, c.dropped, %s), %s)',
+        madpca._group_key_sql(source, 'c'), source.width, coalesce('pg_catalog.min(' || fill.means_sql || ')', 'NULL'));
+    sql.range_clauses := fill.join_sql;
+    RETURN sql;
 END $$;

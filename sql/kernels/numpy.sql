@@ -1,4 +1,4 @@
--- The methods "numpy" and "client": chunks are packed into bytes for madpca/kernels/moments.py.
+-- The kernels "numpy" and "client": chunks are packed into bytes for madpca/kernels/moments.py.
 
 -- Reads the vector that the NumPy code returns: n, rows used and dropped, anchor, shift, gaps, products.
 CREATE OR REPLACE FUNCTION madpca._moments_from_vector(
@@ -11,86 +11,52 @@ BEGIN
         is_diagonal AND width > 1)::madpca._moments;  -- one feature's diagonal is its whole triangle
 END $$;
 
--- A chunk's rows as bytes, in the cheapest form that this server offers.
-CREATE OR REPLACE FUNCTION madpca._pack_sql(width integer, is_plain boolean) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    cube_schema CONSTANT text := madpca._extension_schema('cube');
-BEGIN
-    IF madpca._has_numpy() THEN
-        RETURN 'madpca._array_bytes(pg_catalog.array_agg(r.x))';
-    ELSIF cube_schema IS NOT NULL AND is_plain AND width <= 100 THEN
-        RETURN format($sql$pg_catalog.string_agg(%1$s.cube_send(%1$s.cube(r.x)), ''::pg_catalog.bytea)$sql$,
-            cube_schema);
-    END IF;
-    RETURN 'pg_catalog.array_send(pg_catalog.array_replace(pg_catalog.array_agg(r.x), NULL, ''NaN''))';
-END $$;
+-- The aggregate that packs a chunk's arrays r.x into bytes.
+CREATE OR REPLACE FUNCTION madpca._pack_sql() RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN madpca._has_numpy() THEN 'madpca._array_bytes(pg_catalog.array_agg(r.x))'
+    ELSE 'pg_catalog.array_send(pg_catalog.array_replace(pg_catalog.array_agg(r.x), NULL, ''NaN''))' END;
 
--- The bytes of the chunk c. NumPy fills the gaps, from means that go before the rows.
-CREATE OR REPLACE FUNCTION madpca._block_sql(means_sql text) RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN coalesce(
-    'coalesce(pg_catalog.array_send(' || means_sql || '), '''') OPERATOR(pg_catalog.||) c.block', 'c.block');
-
-CREATE OR REPLACE FUNCTION madpca._numpy_kernel(plan madpca._plan) RETURNS madpca._kernel
+-- Selects each chunk's bytes, and leaves them to be folded. NumPy fills gaps from means that go before the rows.
+CREATE OR REPLACE FUNCTION madpca._packing_kernel(plan madpca._plan, anchors madpca._group_values[])
+RETURNS madpca._kernel_sql
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source CONSTANT madpca._source := plan.source;
-    weighted CONSTANT boolean := (source.weight).name IS NOT NULL;
-    pack_sql CONSTANT text := madpca._pack_sql(source.width + weighted::integer, NOT source.is_array);
-    row_sql text := madpca._row_array_sql(source);
+    weight CONSTANT text := CASE WHEN (source.weight).name IS NOT NULL THEN 'r.w' END;
+    cube_schema CONSTANT text := madpca._extension_schema('cube');
     fill CONSTANT record := madpca._chunk_fill_sql(source, plan.fill);
-    kernel madpca._kernel;
+    row_sql text := madpca._row_array_sql(source);
+    pack_sql text := madpca._pack_sql();
+    sql madpca._kernel_sql;
 BEGIN
-    IF pack_sql LIKE '%cube_send%' THEN  -- a cube cannot hold NULL
-        row_sql := format('ARRAY[%s]', madpca._commas(madpca._each('coalesce(%s, ''NaN'')',
-            madpca._terms(source) || CASE WHEN weighted THEN '{r.w}'::text[] END)));
+    -- Cubes are cheaper to send than arrays, but hold no NULL and at most 100 values.
+    IF cube_schema IS NOT NULL AND NOT source.is_array AND source.width + num_nonnulls(weight) <= 100
+        AND NOT madpca._has_numpy()
+    THEN
+        row_sql := format('ARRAY[%s]', madpca._commas(
+            madpca._each('coalesce(%s, ''NaN'')', array_remove(madpca._terms(source) || weight, NULL))));
+        pack_sql := format('pg_catalog.string_agg(%1$s.cube_send(%1$s.cube(r.x)), ''''::pg_catalog.bytea)', cube_schema);
     END IF;
-    kernel.rows_sql := format('(SELECT %s AS x FROM %s r)',
+    sql.rows_sql := format('(SELECT %s AS x FROM %s r)',
         madpca._commas(madpca._keys(source) || row_sql), madpca._rows_sql(source));
-    kernel.row_types := ARRAY[format('x %s[]',
-        CASE WHEN weighted THEN 'double precision' ELSE source.features[1].value_type END)];
-    kernel.chunk_select := format('SELECT %s AS block', madpca._commas(madpca._keys(source) || pack_sql));
-    kernel.group_by := madpca._group_by_sql(source);
-    kernel.range_select := format('madpca._moments_from_vector(%s, madpca._numpy_moments(%s, %L), %s)',
-        madpca._group_key_sql(source, 'c'), madpca._block_sql(fill.means_sql), weighted, source.width);
-    kernel.range_join := fill.join_sql;
-    kernel.range_group_by := concat(
-        ' WHERE block IS NOT NULL', madpca._group_by_sql(source, 'c'), ' HAVING pg_catalog.count(*) > 0');
-    RETURN kernel;
+    sql.row_types := ARRAY[format('x %s[]',
+        CASE WHEN weight IS NULL THEN source.features[1].value_type ELSE 'double precision' END)];
+    sql.chunk_columns := ARRAY[pack_sql || ' AS block'];
+    sql.range_select := concat(
+        'coalesce(pg_catalog.array_send(' || fill.means_sql || '), '''') OPERATOR(pg_catalog.||) ', 'c.block');
+    sql.range_clauses := concat(fill.join_sql, ' WHERE c.block IS NOT NULL');
+    RETURN sql;
 END $$;
 
--- For the client: a query of (group_key, block). With a cursor, which stays open, it reads the chunks
--- numbered $1 to $2. Without, it reads stripe $1 (from 0) of $2, in one statement and so in one snapshot.
-CREATE OR REPLACE FUNCTION madpca._client_scan(plan madpca._plan, OUT query text, OUT rows_cursor refcursor)
+CREATE OR REPLACE FUNCTION madpca._numpy_kernel(plan madpca._plan, anchors madpca._group_values[])
+RETURNS madpca._kernel_sql
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    fill CONSTANT record := madpca._chunk_fill_sql(plan.source, plan.fill);
-    kernel madpca._kernel;
-    chunk_pages bigint;
+    sql madpca._kernel_sql := madpca._packing_kernel(plan, anchors);
 BEGIN
-    IF madpca._is_paged(plan) THEN
-        chunk_pages := madpca._chunk_pages(plan);
-        query := madpca._page_chunks_sql(madpca._numpy_kernel(madpca._for_one_chunk(plan, chunk_pages)),
-            format('$1::bigint * %1$s, madpca._last_page(%2$s), $2::bigint * %1$s',
-                   chunk_pages, madpca._literal((plan).source.tables)));
-    ELSE
-        kernel := madpca._numpy_kernel(plan);
-        rows_cursor := madpca._open_rows(plan, kernel);
-        query := madpca._cursor_chunks_sql(plan, kernel, rows_cursor);
-    END IF;
-    query := format('SELECT %s::pg_catalog.text, %s AS block FROM %s c%s WHERE block IS NOT NULL',
-        madpca._group_key_sql(plan.source, 'c'), madpca._block_sql(fill.means_sql), query, fill.join_sql);
-END $$;
-
--- The checked moments, from the vectors that the client folded: one per key, end to end.
-CREATE OR REPLACE FUNCTION madpca._moments_from_client(
-    plan madpca._plan, keys text[], widths integer[], vectors float8[]) RETURNS madpca._moments[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-    RETURN madpca._checked_moments(plan, madpca._merge_groups(plan.source, ARRAY(
-        SELECT madpca._moments_from_vector(key::jsonb, madpca._part(vectors, last - size, size), width)
-        FROM (SELECT key, width, size, (sum(size) OVER (ORDER BY i))::integer AS last
-              FROM unnest(keys, widths) WITH ORDINALITY AS part(key, width, i),
-                  LATERAL (VALUES (4 + 3 * width + madpca._triangle(width, width))) AS v(size)) AS parts)));
+    sql.range_select := format('madpca._moments_from_vector(%s, madpca._numpy_moments(%s, %L), %s)',
+        madpca._group_key_sql(plan.source, 'c'), sql.range_select, (plan).source.weight.name IS NOT NULL,
+        (plan).source.width);
+    RETURN sql;
 END $$;

@@ -119,13 +119,11 @@ END $$;
 -- The matrix as the later stages see it: one array column, which is named after the values.
 CREATE OR REPLACE FUNCTION madpca._as_matrix(cells madpca._source) RETURNS madpca._source
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    x madpca._feature := cells.features[3];
 BEGIN
-    x.type := 'double precision[]';
-    x.layout := 'array';
-    x.value_sql := 't.x';
-    cells.features := ARRAY[x];
+    cells.features := ARRAY[cells.features[3]];
+    cells.features[1].type := 'double precision[]';
+    cells.features[1].layout := 'array';
+    cells.features[1].value_sql := 't.x';
     cells.is_array := true;
     RETURN cells;
 END $$;

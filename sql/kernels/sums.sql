@@ -1,4 +1,4 @@
--- What the methods "aggregates" and "blocks" share: sums of products of deviations from an anchor.
+-- What the kernels pairwise, tiles and cube share: sums of products of deviations from an anchor.
 -- With weights, each deviation is multiplied by the root of its row's weight.
 
 -- Counts the missing values of each column of the dropped rows.
@@ -48,7 +48,7 @@ CREATE OR REPLACE FUNCTION madpca._deviations_sql(
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     weighted CONSTANT boolean := (plan).source.weight.name IS NOT NULL;
-    has_units CONSTANT boolean := anchors[1].unit IS NOT NULL;
+    has_units CONSTANT boolean := (plan).kernel.anchors = 'units';
     is_centred CONSTANT boolean := plan.fill IS NOT NULL;
     deviations CONSTANT text[] := madpca._each(concat(
         CASE WHEN is_centred THEN '%1$s' ELSE '(%1$s - %2$s)' END, CASE WHEN has_units THEN ' / %3$s' END,
@@ -63,27 +63,29 @@ BEGIN
         FROM unnest(deviations, anchors[1].center, anchors[1].unit) AS d(deviation, center, unit));
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._sums_kernel(plan madpca._plan, anchors madpca._group_values[])
-RETURNS madpca._kernel
+-- A select list has at most 1,664 entries, so the deviations of longer arrays stay an array.
+CREATE OR REPLACE FUNCTION madpca._stays_array(source madpca._source) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (source).width > 1600;
+
+CREATE OR REPLACE FUNCTION madpca._deviation_terms(source madpca._source) RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN madpca._numbered(CASE WHEN madpca._stays_array(source) THEN 'r.d[#]' ELSE 'r.d#' END, (source).width);
+
+-- A kernel's SQL, given the aggregate that makes a chunk's triangle of products from the _deviation_terms.
+CREATE OR REPLACE FUNCTION madpca._sums_sql(plan madpca._plan, anchors madpca._group_values[], products_sql text)
+RETURNS madpca._kernel_sql
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source CONSTANT madpca._source := plan.source;
     weighted CONSTANT boolean := (source.weight).name IS NOT NULL;
-    keys CONSTANT text[] := madpca._keys(source, 'r');
-    -- A select list has at most 1,664 entries, so the deviations of longer arrays stay an array.
-    as_array CONSTANT boolean := source.width > 1600;
-    terms CONSTANT text[] := madpca._numbered(CASE WHEN as_array THEN 'r.d[#]' ELSE 'r.d#' END, source.width);
+    terms CONSTANT text[] := madpca._deviation_terms(source);
     by_row CONSTANT record := madpca._lookup_sql(source, anchors, 'r');
-    by_chunk CONSTANT record := madpca._lookup_sql(source, anchors, 'c');
-    rows_sql text;
-    deviations text[];
-    kernel madpca._kernel;
+    is_shared CONSTANT boolean := anchors[1].group_key = '{}';  -- one anchor serves every group
+    rows_sql text := madpca._rows_sql(source, CASE WHEN plan.fill IS NOT NULL THEN anchors END);
+    deviations text[] := madpca._deviations_sql(plan, anchors, by_row.centers, by_row.units);
+    sql madpca._kernel_sql;
 BEGIN
-    IF anchors = '{}' THEN
-        RETURN madpca._vector_kernel(plan);
-    END IF;
-    rows_sql := madpca._rows_sql(source, CASE WHEN plan.fill IS NOT NULL THEN anchors END);
-    deviations := madpca._deviations_sql(plan, anchors, by_row.centers, by_row.units);
     IF weighted OR plan.fill IS NOT NULL OR NOT madpca._is_plain(source) THEN
         rows_sql := madpca._fenced('{r.*}', rows_sql || ' r');
     END IF;
@@ -92,34 +94,31 @@ BEGIN
         'CASE WHEN pg_catalog.abs(%s) < ''Infinity'' THEN NULL ELSE %s::double precision[] END AS dropped',
         madpca._sum_sql(madpca._terms(source) || CASE WHEN weighted THEN '{r.w}'::text[] END),
         madpca._row_array_sql(source))], rows_sql || ' r');
-    deviations := CASE WHEN as_array THEN ARRAY[format('ARRAY[%s] AS d', madpca._commas(deviations))]
-                       ELSE madpca._each('%s AS d%4$s', deviations) END;
-    kernel.rows_sql := madpca._fenced(
-        keys || 'r.dropped'::text || CASE WHEN weighted THEN '{r.w, r.root}'::text[] END || deviations,
-        rows_sql || ' r' || by_row.join_sql);
-    kernel.row_types := ARRAY['dropped double precision[]']
-        || CASE WHEN weighted THEN '{w double precision, root double precision}'::text[] END
-        || CASE WHEN as_array THEN ARRAY['d double precision[]']
-            ELSE madpca._numbered('d# double precision', source.width) END;
+    IF madpca._stays_array(source) THEN
+        deviations := ARRAY[format('ARRAY[%s] AS d', madpca._commas(deviations))];
+        sql.row_types := '{d double precision[]}';
+    ELSE
+        deviations := madpca._aliased(deviations, 'd');
+        sql.row_types := madpca._numbered('d# double precision', source.width);
+    END IF;
+    sql.rows_sql := madpca._fenced(madpca._keys(source, 'r') || 'r.dropped'::text
+        || CASE WHEN weighted THEN '{r.w, r.root}'::text[] END || deviations, rows_sql || ' r' || by_row.join_sql);
+    sql.row_types := ARRAY['dropped double precision[]']
+        || CASE WHEN weighted THEN '{w double precision, root double precision}'::text[] END || sql.row_types;
 
-    kernel.chunk_select := 'SELECT ' || madpca._commas(keys || ARRAY[
+    sql.chunk_columns := ARRAY[
         format('pg_catalog.count(%s) AS rows_used', terms[1]),
         CASE WHEN weighted THEN 'pg_catalog.sum(r.w) FILTER (WHERE r.dropped IS NULL) AS n' END,
         'pg_catalog.array_agg(r.dropped) FILTER (WHERE r.dropped IS NOT NULL) AS dropped',
         format('ARRAY[%s] AS sums', madpca._commas(madpca._each(
             CASE WHEN weighted THEN 'pg_catalog.sum(%s * r.root)' ELSE 'pg_catalog.sum(%s)' END, terms))),
-        CASE plan.method WHEN 'blocks' THEN madpca._cube_products_sql(terms)
-                         ELSE madpca._aggregate_products_sql(terms, madpca._is_pairwise(plan)) END
-            || ' AS products']);
-    kernel.group_by := madpca._group_by_sql(source);
-    kernel.range_select := format(
-        'madpca._merge(madpca._moments_from_sums(
-            %s, %s, c.rows_used, c.dropped, %s, %s, c.sums, c.products))',
-        CASE WHEN by_chunk.join_sql = '' THEN madpca._group_key_sql(source, 'c') ELSE 'g.group_key' END,
+        products_sql || ' AS products'];
+    sql.range_select := format(
+        'madpca._merge(madpca._moments_from_sums(%s, %s, c.rows_used, c.dropped, %s, %s, c.sums, c.products))',
+        CASE WHEN is_shared THEN madpca._group_key_sql(source, 'c') ELSE 'g.group_key' END,
         CASE WHEN weighted THEN 'c.n' ELSE 'c.rows_used' END,
-        CASE WHEN by_chunk.join_sql = '' THEN madpca._literal(anchors[1].center) ELSE 'g.center' END,
-        CASE WHEN by_chunk.join_sql = '' THEN madpca._literal(anchors[1].unit) ELSE 'g.unit' END);
-    kernel.range_join := by_chunk.join_sql;
-    kernel.range_group_by := madpca._group_by_sql(source, 'c') || ' HAVING pg_catalog.count(*) > 0';
-    RETURN kernel;
+        CASE WHEN is_shared THEN madpca._literal(anchors[1].center) ELSE 'g.center' END,
+        CASE WHEN is_shared THEN madpca._literal(anchors[1].unit) ELSE 'g.unit' END);
+    sql.range_clauses := (madpca._lookup_sql(source, anchors, 'c')).join_sql;
+    RETURN sql;
 END $$;

@@ -7,17 +7,12 @@ BEGIN
         ->> 'Plan Rows';
 END $$;
 
--- The group keys of a row t, as k1, k2, ...
-CREATE OR REPLACE FUNCTION madpca._key_columns_sql(source madpca._source) RETURNS text
-LANGUAGE sql STABLE
-RETURN madpca._commas(madpca._each('%s AS k%4$s', ARRAY(SELECT key_sql FROM unnest((source).groups))));
-
 CREATE OR REPLACE FUNCTION madpca._count_groups(source madpca._source) RETURNS bigint
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET work_mem = '4MB' AS $$
 BEGIN
     RETURN (SELECT n FROM madpca._query(source.caller_path, format(
         'SELECT pg_catalog.count(*) FROM (SELECT DISTINCT %s FROM %s t) g',
-        madpca._key_columns_sql(source), source.name), workers => 0) AS q(n bigint));
+        madpca._commas(madpca._key_columns(source)), source.name), workers => 0) AS q(n bigint));
 END $$;
 
 -- The groups in the first fiftieth of the rows, and how many there would be if new ones kept coming at that pace.
@@ -33,7 +28,7 @@ BEGIN
         SELECT pg_catalog.count(*), pg_catalog.count(*) FILTER (WHERE first > '%1$s'), pg_catalog.max(last)
         FROM (SELECT pg_catalog.min(place) AS first, pg_catalog.max(place) AS last
               FROM (SELECT %2$s, pg_catalog.row_number() OVER () AS place FROM %3$s t LIMIT %4$s) r %5$s) g$sql$,
-        first_rows / 2, madpca._key_columns_sql(source), source.name, first_rows,
+        first_rows / 2, madpca._commas(madpca._key_columns(source)), source.name, first_rows,
         madpca._group_by_sql(source)), workers => 0) AS q(groups bigint, late_groups bigint, rows bigint);
 END $$;
 
@@ -49,7 +44,7 @@ BEGIN
     IF source.groups = '{}' THEN
         RETURN 1;
     END IF;
-    estimate := madpca._estimate_rows(source, 'DISTINCT ' || madpca._key_columns_sql(source));
+    estimate := madpca._estimate_rows(source, 'DISTINCT ' || madpca._commas(madpca._key_columns(source)));
     -- The rows of a sharded table should stay where they are.
     IF source.tid_sql IS NOT NULL OR (SELECT relkind = 'v' FROM pg_class WHERE oid = source.relation) THEN
         head := madpca._first_groups(plan);

@@ -93,7 +93,7 @@ LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     leader_mb CONSTANT float8 := plan.group_count * (madpca._summary_mb(plan) + madpca._matrices_mb(plan, 42, 0));
     worker_mb CONSTANT float8 := 64 + coalesce(cardinality((plan).source.tables), 0) * 0.1
-        + leader_mb * CASE WHEN plan.method IN ('numpy', 'client') THEN 0.35 ELSE 0.7 END;
+        + leader_mb * CASE WHEN (plan).kernel.chunk_form = 'bytes' THEN 0.35 ELSE 0.7 END;
 BEGIN
     RETURN 1 + greatest(0, floor((madpca._data_mb(plan.options) - leader_mb) / worker_mb));
 END $$;

@@ -64,7 +64,7 @@ BEGIN
     END IF;
     EXECUTE format('SELECT ARRAY(SELECT madpca._merge(m) FROM %s p %s HAVING count(*) > 0 %s)',
         madpca._with_keys_sql(source, '(SELECT m, m.group_key FROM unnest($1) AS m)'),
-        madpca._group_by_sql(source), replace(madpca._group_by_sql(source), 'GROUP', 'ORDER'))
+        madpca._group_by_sql(source), madpca._order_by_sql(source))
     INTO merged USING parts;
     RETURN merged;
 END $$;

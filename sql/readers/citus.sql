@@ -1,4 +1,4 @@
--- Citus: each worker runs madpca's own scan over its shards, and answers with moments as text.
+-- The reader "citus": each worker runs madpca's own scan over its shards, and answers with moments as text.
 -- The table's shell on the coordinator is never read: it may still hold the rows from before it was distributed.
 
 -- Why the workers would not see the rows that the caller sees, or NULL if they would.
@@ -22,22 +22,17 @@ BEGIN
         FROM madpca._node_states(nodes) WHERE has_own_writes OR NOT has_madpca LIMIT 1);
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._part_answer(part madpca._plan, wants_means boolean) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
-BEGIN
-    RETURN CASE WHEN wants_means THEN madpca._part_means(part.source)::text
-                ELSE madpca._scan_by_method(part)::text END;
-END $$;
-
 -- Runs on a worker. Citus passes on only the text of an error, so those about the data travel as values.
 CREATE OR REPLACE FUNCTION madpca._work_on_shards(plan madpca._plan, shards regclass[], wants_means boolean)
 RETURNS jsonb
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 DECLARE
+    part madpca._plan;
     hint text;
 BEGIN
-    RETURN jsonb_build_object(
-        'answer', madpca._part_answer(madpca._plan_part(plan, shards::oid[]), wants_means));
+    part := madpca._plan_part(plan, shards::oid[]);
+    RETURN jsonb_build_object('answer',
+        CASE WHEN wants_means THEN madpca._column_means(part.source)::text ELSE madpca._local_moments(part)::text END);
 EXCEPTION WHEN data_exception THEN
     GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
     RETURN jsonb_build_object('code', SQLSTATE, 'message', SQLERRM, 'hint', hint);
@@ -66,23 +61,11 @@ END $$;
 
 CREATE OR REPLACE FUNCTION madpca._citus_moments(plan madpca._plan) RETURNS madpca._moments[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    options madpca._options := plan.options;
-    fills_gaps CONSTANT boolean := options.missing = 'mean';
-    scan madpca._plan;
-    moments madpca._moments[] := '{}';
 BEGIN
-    options.missing := NULL;  -- the means come from all the workers, not from _scans
-    options.progress := false;
-    plan.options := options;
-    FOR scan IN SELECT * FROM madpca._scans(plan) LOOP
-        IF fills_gaps THEN
-            scan.fill := madpca._pool_means(scan.source, ARRAY(
-                SELECT v FROM madpca._ask_workers(scan, true) AS answer,
-                    unnest(answer::madpca._group_values[]) AS v));
-        END IF;
-        moments := moments || ARRAY(
-            SELECT m FROM madpca._ask_workers(scan, false) AS answer, unnest(answer::madpca._moments[]) AS m);
-    END LOOP;
-    RETURN moments;
+    plan.options.progress := false;
+    IF (plan).options.missing = 'mean' THEN
+        plan.fill := madpca._pool_means(plan.source, ARRAY(
+            SELECT v FROM madpca._ask_workers(plan, true) AS answer, unnest(answer::madpca._means[]) AS v));
+    END IF;
+    RETURN ARRAY(SELECT m FROM madpca._ask_workers(plan, false) AS answer, unnest(answer::madpca._moments[]) AS m);
 END $$;

@@ -1,15 +1,11 @@
 -- Reaching the nodes of a Citus cluster. Its catalogs are read by dynamic SQL, since most servers lack them.
 
-CREATE OR REPLACE FUNCTION madpca._has_citus() RETURNS boolean
-LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM pg_extension WHERE extname = 'citus');
-
 -- Whether Citus manages the table, and by which column it is distributed, if by any.
 CREATE OR REPLACE FUNCTION madpca._distribution(
     relation oid, OUT is_managed boolean, OUT is_reference boolean, OUT column_name text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF madpca._has_citus() THEN
+    IF EXISTS (SELECT FROM pg_extension WHERE extname = 'citus') THEN
         SELECT true, q.is_copied, q.key INTO is_managed, is_reference, column_name
         FROM madpca._query(current_setting('search_path'), $sql$
             SELECT partmethod = 'n' AND repmodel = 't',
@@ -78,17 +74,17 @@ DECLARE
     query text;
 BEGIN
     query := format($sql$
-        SELECT ARRAY[
+        SELECT pg_catalog.jsonb_build_object('has_madpca',
             EXISTS (SELECT FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
                     WHERE p.proname = '_checksum' AND n.nspname = %L AND pg_catalog.has_schema_privilege(n.oid, 'USAGE')
                       AND pg_catalog.pg_get_function_sqlbody(p.oid) ~ %L),
-            EXISTS (SELECT FROM pg_catalog.pg_stat_activity
-                WHERE backend_xid IS NOT NULL AND application_name ~ %L)]$sql$,
+            'has_own_writes', EXISTS (SELECT FROM pg_catalog.pg_stat_activity
+                WHERE backend_xid IS NOT NULL AND application_name ~ %L))$sql$,
         (SELECT nspname FROM pg_namespace WHERE oid = madpca._schema()), madpca._checksum(),
         format('^citus_internal gpid=%s([^0-9]|$)', session_id));
     RETURN QUERY
-    SELECT format('%s:%s', n.host, n.port), (n.answer::boolean[])[1],
-        (n.answer::boolean[])[2] OR n.is_this_one AND pg_current_xact_id_if_assigned() IS NOT NULL
+    SELECT format('%s:%s', n.host, n.port), (n.answer::jsonb -> 'has_madpca')::boolean,
+        (n.answer::jsonb -> 'has_own_writes')::boolean OR n.is_this_one AND pg_current_xact_id_if_assigned() IS NOT NULL
     FROM unnest(nodes, madpca._ask_nodes(nodes, array_fill(query, ARRAY[cardinality(nodes)])))
         AS n(host, port, is_this_one, shards, answer);
 END $$;

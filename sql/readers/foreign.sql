@@ -1,4 +1,4 @@
--- postgres_fdw: which foreign tables can do their own sums, and how those meet the local partitions.
+-- The reader "postgres_fdw": which foreign tables can do their own sums, and how those meet the local partitions.
 -- postgres_fdw sends an aggregate only when it is asked of a foreign table itself, not of its parent.
 
 -- The tables that hold the rows of a relation, by partitioning or by inheritance.
@@ -137,7 +137,7 @@ BEGIN
         FROM madpca._query(source.caller_path, format('SELECT %s, ARRAY[%s] FROM (%s) r %s LIMIT %s',
             madpca._group_key_sql(source, 'r'),
             madpca._commas(madpca._each('%s::pg_catalog.text', madpca._keys(source, 'r'))),
-            madpca._remote_sql(plan, tables, madpca._commas(madpca._each('%s AS k%4$s', keys)), 'true',
+            madpca._remote_sql(plan, tables, madpca._commas(madpca._key_columns(source)), 'true',
                                     ' GROUP BY ' || positions),
             madpca._group_by_sql(source, 'r'), most + 1), workers => 0) AS q(group_key jsonb, key_texts text[]));
 END $$;
@@ -219,13 +219,13 @@ BEGIN
     IF (plan).options.missing = 'mean' THEN
         plan.fill := madpca._pool_means(plan.source,
             ARRAY(SELECT madpca._remote_means(g) FROM unnest(groups) AS g)
-            || CASE WHEN split.others <> '{}' THEN madpca._part_means(part.source) END);
+            || CASE WHEN split.others <> '{}' THEN madpca._column_means(part.source) END);
         part.fill := plan.fill;
         fills := madpca._fills_for(plan, groups);
     END IF;
     moments := ARRAY(SELECT madpca._remote_moments(groups[i], fills[i])
                      FROM generate_series(1, cardinality(groups)) AS i);
-    RETURN moments || CASE WHEN split.others <> '{}' THEN madpca._scan_by_method(part) END;
+    RETURN moments || CASE WHEN split.others <> '{}' THEN madpca._local_moments(part) END;
 EXCEPTION WHEN connection_exception OR admin_shutdown OR crash_shutdown THEN
     IF SQLSTATE <> '08001' THEN  -- a failure to connect names the server already
         PERFORM madpca._name_lost_server(plan.source, SQLERRM);

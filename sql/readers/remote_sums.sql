@@ -119,18 +119,16 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._remote_means(rows madpca._remote_rows) RETURNS madpca._group_values
+CREATE OR REPLACE FUNCTION madpca._remote_means(rows madpca._remote_rows) RETURNS madpca._means
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     weight_unit CONSTANT float8 := madpca._remote_weight_unit(rows);
     survey record;
-    means madpca._group_values;
 BEGIN
     rows.condition := concat(rows.condition, ' AND ' || (rows).plan.source.weight.value_sql || ' < ''Infinity''');
     survey := madpca._remote_survey(rows, madpca._remote_terms((rows).plan.source), weight_unit);
-    means := madpca._corrected_means(rows.group_key, survey.anchor, survey.shift);
-    means.unit := ARRAY(SELECT w * coalesce(weight_unit, 1) FROM unnest(survey.weights) AS w);
-    RETURN means;
+    RETURN madpca._corrected_means(rows.group_key, survey.anchor, survey.shift,
+        ARRAY(SELECT w * coalesce(weight_unit, 1) FROM unnest(survey.weights) AS w));
 END $$;
 
 -- The moments of rows that are all complete.

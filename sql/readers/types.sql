@@ -1,3 +1,5 @@
+-- The records of the readers of sharded tables.
+
 -- The rows of one group in some foreign tables.
 CREATE TYPE madpca._remote_rows AS (
     plan       madpca._plan,

@@ -11,6 +11,7 @@ BEGIN
     plan.method := CASE WHEN (plan).options.method IN ('numpy', 'client') THEN (plan).options.method
                         WHEN (plan).options.method = 'auto' AND madpca._has_numpy() THEN 'numpy'
                         ELSE 'aggregates' END;
+    plan := madpca._with_kernel(plan, plan.method);
     plan.workers := 1;
     plan.seconds := 0;
     RETURN plan;
@@ -45,7 +46,7 @@ BEGIN
     ELSE
         row_type := CASE WHEN weighted THEN 'double precision' ELSE source.features[1].value_type END || '[]';
         pack_sql := format(CASE plan.method WHEN 'numpy' THEN 'madpca._numpy_cells(%s)' ELSE '%s' END,
-                           madpca._pack_sql(source.width, false));
+                           madpca._pack_sql());
     END IF;
     rows_sql := format('(SELECT %s AS x FROM %s r)', madpca._commas(madpca._keys(source) || row_sql),
         CASE row_type WHEN 'pg_catalog.bytea' THEN madpca._fenced('{r.*}', madpca._rows_sql(source) || ' r')

@@ -7,7 +7,7 @@ CREATE OR REPLACE FUNCTION madpca._suits_folding(plan madpca._plan) RETURNS bool
 LANGUAGE sql IMMUTABLE
 RETURN (plan).options.called = 'fit' AND (plan).source.width >= 256
     AND (plan).source.groups = '{}' AND (plan).options.weights IS NULL
-    AND ((plan).method = 'client' OR (plan).method = 'numpy' AND madpca._is_paged(plan));
+    AND ((plan).method = 'client' OR (plan).method = 'numpy' AND (plan).reader = 'pages');
 
 -- Products in single precision take half the time. They cannot resolve the small end of a spectrum.
 CREATE OR REPLACE FUNCTION madpca._folds_in_single(plan madpca._plan) RETURNS boolean

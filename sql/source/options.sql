@@ -33,9 +33,7 @@ BEGIN
         madpca._check_option(cardinality(o.features) > 0, 'features', o.features, 'at least one column'),
         madpca._check_option(o.missing IN ('drop', 'mean', 'error'),
             'missing', o.missing, 'drop, mean or error'),
-        madpca._check_option(o.extra_passes >= 0, 'extra_passes', o.extra_passes, 'at least 0'),
-        madpca._check_option(o.method IN ('auto', 'aggregates', 'blocks', 'numpy', 'client'),
-            'method', o.method, 'auto, aggregates, blocks, numpy or client');
+        madpca._check_option(o.extra_passes >= 0, 'extra_passes', o.extra_passes, 'at least 0');
     PERFORM madpca._check_option(kind IN (SELECT name FROM madpca._kinds()), 'a kind of feature', kind, 'a known one')
     FROM jsonb_each_text(o.kinds) AS named(column_name, kind);
     RETURN o;

@@ -84,8 +84,7 @@ CREATE TYPE madpca._source AS (
     conditions   text[],    -- which rows to read
     tid_sql      text,      -- set when the rows can be read by page range
     tables       oid[],     -- whose pages those are
-    is_parallel  boolean,   -- parallel workers may read them
-    engine       text       -- citus or postgres_fdw, when the shards compute their own moments
+    is_parallel  boolean    -- parallel workers may read them
 );
 
 -- Numbers that differ by group, such as the means that fill gaps.

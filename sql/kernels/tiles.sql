@@ -1,6 +1,5 @@
--- The method "aggregates": one built-in sum per pair of features. It needs nothing but PostgreSQL.
+-- The kernel "tiles": built-in sums over a wide chunk, in square tiles that all reuse one query plan.
 
--- A wide chunk, in square tiles that all reuse one query plan.
 CREATE OR REPLACE FUNCTION madpca._tile_products(columns madpca._chunk_column[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on SET enable_sort = on AS $$
@@ -31,15 +30,9 @@ BEGIN
     RETURN products;
 END $$;
 
--- The sums of products of the terms over a chunk, as a lower triangle.
-CREATE OR REPLACE FUNCTION madpca._aggregate_products_sql(terms text[], is_pairwise boolean) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF is_pairwise THEN
-        RETURN format('ARRAY[%s]', (
-            SELECT string_agg(format('pg_catalog.sum(%s * %s)', a, b), ', ' ORDER BY i, j)
-            FROM unnest(terms) WITH ORDINALITY AS a(a, i) JOIN unnest(terms) WITH ORDINALITY AS b(b, j) ON j <= i));
-    END IF;
-    RETURN format('madpca._tile_products(ARRAY[%s]::madpca._chunk_column[])', madpca._commas(
-        madpca._each('(pg_catalog.array_agg(%s) FILTER (WHERE r.dropped IS NULL), NULL, NULL)', terms)));
-END $$;
+CREATE OR REPLACE FUNCTION madpca._tiles_kernel(plan madpca._plan, anchors madpca._group_values[])
+RETURNS madpca._kernel_sql
+LANGUAGE sql STABLE
+RETURN madpca._sums_sql(plan, anchors, format('madpca._tile_products(ARRAY[%s]::madpca._chunk_column[])',
+    madpca._commas(madpca._each('(pg_catalog.array_agg(%s) FILTER (WHERE r.dropped IS NULL), NULL, NULL)',
+        madpca._deviation_terms((plan).source)))));
