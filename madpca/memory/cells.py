@@ -7,7 +7,6 @@ from itertools import chain
 from numbers import Real
 from typing import Any
 
-import narwhals
 import numpy as np
 
 from madpca.db.session import Floats
@@ -22,6 +21,8 @@ def plain(value: Any) -> Any:
     """A library's own cell or column as a value, a list or an array. Each mark of a gap becomes None."""
     if isinstance(value, float | int | str | list | tuple) or type(value) is np.ndarray:
         return value
+    import narwhals  # here, since it is slow to load and most calls meet no data frame
+
     pandas = narwhals.dependencies.get_pandas()
     if value is np.ma.masked or (pandas and (value is pandas.NA or value is pandas.NaT)):
         return None

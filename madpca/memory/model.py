@@ -1,9 +1,11 @@
 """What a model can do in memory, with no database: scikit-learn's attributes, and transforms."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +13,14 @@ from numpy.typing import NDArray
 from madpca.db.session import Floats
 from madpca.errors import InputError, NotFoundError
 from madpca.memory.group_keys import Key, Undecided, rows_by_key
-from madpca.memory.inputs import Input, Wanted, read
 from madpca.memory.key_values import key_json
 from madpca.memory.model_numbers import GroupNumbers, ModelNumbers
 from madpca.memory.projection import Projection
 from madpca.results import Rows
 from madpca.text import cell, counted
+
+if TYPE_CHECKING:  # it loads narwhals, which only rows in memory need
+    from madpca.memory.inputs import Input
 
 _MOST_IN_REPR = 10
 _VALUES_IN_A_BLOCK = 2**18
@@ -168,17 +172,18 @@ class InMemoryModel:
             return self._projection(group).reconstruct(values[:, :k])
 
         names = [f"pc{i + 1}" for i in range(most)]
-        wanted = Wanted(names, "scores", self._key_columns, allows_fewer=True)
-        return self._by_group(read(scores, wanted), reconstruct, width)
+        return self._by_group(self._read(scores, names, "scores", allows_fewer=True), reconstruct, width)
 
-    @property
-    def _key_columns(self) -> list[str]:
-        return [] if self._numbers.is_chosen else self._numbers.options["group_by"]
+    def _read(self, x: object, columns: list[str], array: str | None, allows_fewer: bool = False) -> Input:
+        from madpca.memory.inputs import Wanted, read
+
+        group_by = [] if self._numbers.is_chosen else self._numbers.options["group_by"]
+        return read(x, Wanted(columns, array, group_by, allows_fewer))
 
     def _read_rows(self, x: object) -> Input:
         numbers = self._numbers
         array = numbers.columns[0] if numbers.is_array else None
-        return read(x, Wanted(numbers.feature_names, array, self._key_columns))
+        return self._read(x, numbers.feature_names, array)
 
     def _by_group(self, rows: Input, compute: Callable[[GroupNumbers, Floats], Floats], width: int) -> Floats:
         """Each row's result from its own group, filled up with NaN to `width`."""
