@@ -1,9 +1,10 @@
-"""apply_in_place: the steps of sql/vectors/in_place.sql, each in a transaction of its own."""
+"""apply_in_place: the steps of sql/outputs/in_place.sql, each in a transaction of its own."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
+from madpca.db import entry_points
 from madpca.db.progress import Progress
 from madpca.db.relations import relation_name
 
@@ -27,23 +28,16 @@ def apply_in_place(
 ) -> int:
     """Returns the rows written. On a borrowed connection the steps are savepoints, and nothing is committed."""
     with database._session(f"Preparing {column_name}", to_delete=overwrite) as session:
-        relation = session.value(
-            "SELECT @._start_filling($1, $2, $3, @._caller_path(), $4, $5, $6, $7::integer)::bigint",
-            *(model, relation_name(session, source), column_name, layout, trigger, overwrite, batch_rows),
-        )
         batches = session.rows(
-            "SELECT part::bigint, pages FROM @._batches($1::bigint::oid, @._caller_path(), $2::integer)",
-            *(relation, batch_rows),
+            f"SELECT relation::bigint, part::bigint, pages FROM {entry_points.START_FILLING}",
+            *(model, relation_name(session, source), column_name, layout, trigger, overwrite, batch_rows),
         )
     progress = Progress(f"Filling {column_name}", database._progress)
     written = 0
     with progress:
-        for part, pages in batches:
+        for batch in batches:
             with database._session("") as session:
-                written += session.value(
-                    "SELECT @._fill_batch($1, $2::bigint::oid, $3, @._caller_path(), $4::bigint::oid, $5)",
-                    *(model, relation, column_name, part, pages),
-                )
+                written += session.value(f"SELECT {entry_points.FILL_BATCH}", model, column_name, *batch)
             progress.advance(1 / len(batches))
     return written
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from psycopg.pq import TransactionStatus
 from threadpoolctl import ThreadpoolController
 
+from madpca.db import entry_points
 from madpca.db.connection import local_settings
 from madpca.db.connector import Connector
 from madpca.db.relations import Source, as_relation
@@ -96,7 +97,7 @@ def batches(
     ):
         given = to_json({"alpha": 0.01, **options, "in_order": True})
         numbers = ModelNumbers.read(session, model)
-        query = session.value("SELECT @._scores_select($1, $2, @._caller_path(), $3)", model, relation, given)
+        query = session.value(f"SELECT {entry_points.SCORES_SELECT}", model, relation, given)
         k = int(options.get("n_components") or numbers.largest_shape[0])
         # NumPy multiplies many times faster than SQL, which pays unless far more numbers must be sent.
         if not (
@@ -129,10 +130,8 @@ def _may_stop_early(session: Session) -> Iterator[None]:
 def _scored_here(
     session: Session, numbers: ModelNumbers, relation: str, kept: list[str], outputs: list[str]
 ) -> Generator[pa.RecordBatch]:
-    query = session.value(
-        "SELECT @._features_select($1, $2, @._caller_path(), $3::pg_catalog.text[], $4::pg_catalog.text[])",
-        *(numbers.name, relation, kept, numbers.columns),
-    )
+    given = to_json({"keep": kept, "features": numbers.columns})
+    query = session.value(f"SELECT {entry_points.SCORES_SELECT}", numbers.name, relation, given)
     model, threads = InMemoryModel(numbers), ThreadpoolController()
     with closing(fetch(session, query)) as fetched:
         for batch in fetched:

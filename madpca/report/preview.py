@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
 
+from madpca.db import entry_points
 from madpca.db.connector import Connector
 from madpca.db.relations import Source, as_relation
 from madpca.db.session import Session, to_json
@@ -64,7 +65,7 @@ def read_preview(
     with database._session("Scoring the rows") as session, as_relation(session, source) as relation:
         _check_unchanged(session, model, fits)
         found = session.value(
-            "SELECT @._preview($1, $2, @._caller_path(), $3::text[]::jsonb[], $4)",
+            f"SELECT {entry_points.PREVIEW}",
             *(model.name, relation, [fit.key_json for fit in fits]),
             to_json({**options, "n_components": max(figures.k for figures in groups)}),
         )
@@ -103,16 +104,16 @@ def _scored(group: dict[str, Any] | None) -> Scored:
     if group is None:
         return Scored(0, 0, [])
     points: dict[int, Row] = {}
-    for is_strong, row_number, labels, scores, t2, error, excess in sorted(group["rows"], key=lambda r: r[0]):
-        was_sampled = points.pop(row_number, None) is not None
-        points[row_number] = {
-            "labels": ["NULL" if label is None else cell(label) for label in labels],
-            "v": [short(score) for score in scores],
-            "t2": short(t2),
-            "error": short(error),
-            "excess": None if excess is None else short(excess),
-            "sampled": was_sampled or not is_strong,
-            "strong": is_strong,
+    for row in sorted(group["rows"], key=lambda row: row["is_strong"]):
+        was_sampled = points.pop(row["number"], None) is not None
+        points[row["number"]] = {
+            "labels": ["NULL" if label is None else cell(label) for label in row["labels"]],
+            "v": [short(score) for score in row["scores"]],
+            "t2": short(row["t2"]),
+            "error": short(row["error"]),
+            "excess": None if row["excess"] is None else short(row["excess"]),
+            "sampled": was_sampled or not row["is_strong"],
+            "strong": row["is_strong"],
         }
     return Scored(group["scored"], group["flagged"], list(points.values()))
 

@@ -7,19 +7,18 @@ CREATE OR REPLACE PROCEDURE madpca.apply_in_place(
 LANGUAGE plpgsql AS $$
 DECLARE
     caller_path CONSTANT pg_catalog.text := madpca._caller_path();
-    relation CONSTANT pg_catalog.oid := madpca._start_filling(
-        model, source, column_name, caller_path, layout, trigger, overwrite, batch_rows);
-    part pg_catalog.oid;
-    pages pg_catalog.int8range;
+    batch record;
 BEGIN
     rows_written := 0;
-    FOR part, pages IN SELECT * FROM madpca._batches(relation, caller_path, batch_rows) LOOP
+    FOR batch IN
+        SELECT * FROM madpca._start_filling(model, source, column_name, caller_path, layout, trigger, overwrite, batch_rows)
+    LOOP
         IF batch_rows IS NOT NULL THEN
             COMMIT;
             PERFORM @await_upgrade@;
         END IF;
         rows_written := rows_written OPERATOR(pg_catalog.+)
-            madpca._fill_batch(model, relation, column_name, caller_path, part, pages);
+            madpca._fill_batch(model, batch.relation, column_name, caller_path, batch.part, batch.pages);
     END LOOP;
 END $$;
 COMMENT ON PROCEDURE madpca.apply_in_place IS

@@ -11,42 +11,10 @@ IF home IS NULL THEN
 END IF;
 PERFORM set_config('search_path', format('pg_catalog, %s, pg_temp', home), true);
 
-CREATE OR REPLACE FUNCTION madpca._as_vector(x float8[]) RETURNS vector
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN x::vector;
-
-CREATE OR REPLACE FUNCTION madpca._centred(x vector, center float8[]) RETURNS vector
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN vector_sub(x, center::vector);
-
-CREATE OR REPLACE FUNCTION madpca._weighted_sum(x vector, weights real[]) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN inner_product(x, weights::vector);
-
 CREATE OR REPLACE FUNCTION madpca.project(model text, x vector, group_key jsonb DEFAULT '{}') RETURNS vector
-LANGUAGE plpgsql STABLE PARALLEL SAFE COST 10000 SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan SET jit = off AS $$
-DECLARE
-    numbers CONSTANT real[] := x::real[];
-    fit record;
-    scores float8[];
+LANGUAGE plpgsql STABLE PARALLEL SAFE COST 10000 AS $$
 BEGIN
-    SELECT f.group_number,
-        CASE WHEN (m.options -> 'center')::boolean THEN madpca._centred(x, f.mean) ELSE x END AS centred,
-        CASE WHEN (m.options -> 'whiten')::boolean THEN f.eigenvalues[:f.n_components] END AS variances
-    INTO fit FROM madpca._models m JOIN madpca._fits f ON f.model = m.model
-    WHERE m.model = project.model AND jsonb_hash(f.group_key) = jsonb_hash(project.group_key)
-      AND f.group_key = project.group_key AND cardinality(f.mean) = cardinality(numbers);
-    scores := ARRAY(
-        SELECT score FROM (
-            SELECT w.component, (madpca._weighted_sum(fit.centred, w.weights) + w.correction)
-                / coalesce(sqrt(fit.variances[w.component]), 1) AS score
-            FROM madpca._weights w WHERE w.model = project.model AND w.group_number = fit.group_number) AS s
-        ORDER BY component);
-    IF scores = '{}' THEN  -- a model with no weights, or a fault to report
-        scores := madpca.project(model, numbers::float8[], group_key);
-    END IF;
-    RETURN madpca._as_vector(scores);
+    RETURN madpca._project_vector(model, x, group_key);
 END $$;
 COMMENT ON FUNCTION madpca.project(text, vector, jsonb) IS
     'The scores of one vector, as a vector: the query to compare with a column that apply filled.';

@@ -43,3 +43,8 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._rounding_of_sum(a float8, b float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (a - ((a + b) - ((a + b) - a))) + (b - ((a + b) - a));
+
+-- Rounds to single precision. A plain cast would raise an error where that gives zero.
+CREATE OR REPLACE FUNCTION madpca._single(x float8) RETURNS real
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN (x + 1e-27::float8 - 1e-27::float8)::real;

@@ -68,9 +68,11 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN '(' || expression || ' + ''3.003e-146''::double precision - ''3.003e-146''::double precision)';
 
 -- A subquery whose columns are computed once. With an unquoted 0 the plan could not be parallel.
-CREATE OR REPLACE FUNCTION madpca._fenced(columns text[], from_sql text) RETURNS text
+-- Citus gathers the rows of a subquery with OFFSET, but leaves one with the fence sort on the worker.
+CREATE OR REPLACE FUNCTION madpca._fenced(columns text[], from_sql text, fence text DEFAULT 'offset') RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
-RETURN '(SELECT ' || array_to_string(columns, ', ') || ' FROM ' || from_sql || ' OFFSET ''0'')';
+RETURN '(SELECT ' || array_to_string(columns, ', ') || ' FROM ' || from_sql
+    || CASE fence WHEN 'offset' THEN ' OFFSET ''0'')' WHEN 'sort' THEN ' ORDER BY NULL::integer)' END;
 
 -- "a", "b" and 3 more
 CREATE OR REPLACE FUNCTION madpca._list(names text[], quote text DEFAULT '"') RETURNS text

@@ -45,46 +45,25 @@ BEGIN
     RETURN fitting;
 END $$;
 
--- The query of the scores, or of the residuals.
+-- The query of the scores, or of the residuals: the scorer names that array after its task.
 CREATE OR REPLACE FUNCTION madpca._madlib_vectors_sql(
-    model madpca._models, fits madpca._fits[], source madpca._source, id_sql text, of_residuals boolean)
-RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    carried CONSTANT text[] := ARRAY(SELECT key_sql FROM unnest(source.groups)) || id_sql;
-    m CONSTANT madpca._model_sql := madpca._model_sql_for(
-        model, fits, 'pg_catalog.unnest($1)', source, NULL, cardinality(carried));
-    p CONSTANT madpca._projection := madpca._project_sql(model, m, source, carried, of_residuals);
-BEGIN
-    RETURN format('SELECT r.c%s AS row_id, %s AS row_vec %s FROM %s', cardinality(carried),
-        CASE WHEN of_residuals THEN madpca._array_sql(m, p.residuals, 'r.width')
-             ELSE madpca._array_sql(m, p.scores, 'r.k') END,
-        madpca._madlib_group_columns(source, madpca._numbered('r.c#', cardinality(source.groups))),
-        p.from_sql);
-END $$;
+    model madpca._models, fits madpca._fits[], source madpca._source, id_sql text, task text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('SELECT r.row_id, r.%s AS row_vec %s FROM (%s) r',
+    task, madpca._madlib_group_columns(source, madpca._keys(source, 'r')),
+    madpca._results_sql(
+        madpca._scored(madpca._scorer_for(model, fits, source, task, ARRAY(SELECT key_sql FROM unnest((source).groups)) || id_sql)),
+        madpca._keys(source) || '{row_id}'));
 
--- Over the rows that have scores. The input is taken over the scale, as the residuals are.
+-- Over the rows that have scores.
 CREATE OR REPLACE FUNCTION madpca._madlib_dense_squares(
-    model madpca._models, fits madpca._fits[], source madpca._source)
-RETURNS madpca._madlib_squares[]
+    model madpca._models, fits madpca._fits[], source madpca._source) RETURNS madpca._madlib_squares[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    carried CONSTANT text[] := ARRAY(SELECT key_sql FROM unnest(source.groups));
-    m CONSTANT madpca._model_sql := madpca._model_sql_for(
-        model, fits, format('pg_catalog.unnest(%s)', madpca._literal(fits)), source, NULL, cardinality(carried),
-        '{"f.mean[:] AS means", "f.scale[:] AS scales"}');
-    p CONSTANT madpca._projection := madpca._project_sql(model, m, source, carried, true);
-    origins CONSTANT text[] := CASE WHEN m.join_sql = ''
-        THEN madpca._each('%s / coalesce(%s, 1)', m.means, madpca._floats_sql(fits[1].scale))
-        ELSE madpca._numbered('coalesce(r.means[#] / r.scales[#], 0)', m.width) END;
-    query CONSTANT text := format('SELECT %s, pg_catalog.sum(residual), pg_catalog.sum(input) FROM %s r %s',
-        madpca._group_key_sql(source, 'r'),
-        madpca._fenced(madpca._numbered('r.c# AS k#', cardinality(carried)) || madpca._each(
-            'CASE WHEN r.ok THEN %s END AS %s', ARRAY[
-                madpca._sum_sql(madpca._each('%1$s * %1$s', p.residuals)),
-                madpca._sum_sql(madpca._each(
-                    replace('# * #', '#', madpca._flush_sql('%1$s + %2$s')), p.standardized, origins))],
-            '{residual, input}'), p.from_sql),
+    s CONSTANT madpca._scorer := madpca._scorer_for(model, fits, source, 'residuals',
+        ARRAY(SELECT key_sql FROM unnest(source.groups)), fits_sql => format('pg_catalog.unnest(%s)', madpca._literal(fits)));
+    query CONSTANT text := format('SELECT %s, pg_catalog.sum(residual), pg_catalog.sum(input) FROM (%s OFFSET ''0'') r %s',
+        madpca._group_key_sql(source, 'r'), madpca._results_sql(madpca._scored(s), madpca._keys(source)),
         madpca._group_by_sql(source, 'r'));
 BEGIN
     RETURN ARRAY(SELECT q::madpca._madlib_squares FROM madpca._query(source.caller_path, query)
@@ -103,7 +82,7 @@ BEGIN
     END IF;
     IF outputs.second IS NOT NULL THEN
         PERFORM madpca._execute(source.caller_path, format('CREATE TABLE %s AS %s',
-            outputs.second, madpca._madlib_vectors_sql(model, fits, source, id_sql, true)), fits);
+            outputs.second, madpca._madlib_vectors_sql(model, fits, source, id_sql, 'residuals')), fits);
     END IF;
     IF outputs.summary IS NULL THEN
         RETURN;
@@ -141,7 +120,7 @@ DECLARE
     fits CONSTANT madpca._fits[] := madpca._madlib_fits_for(stored.model, stored.fits, source);
 BEGIN
     PERFORM madpca._madlib_project(outputs, stored.model, fits, source, id_sql,
-        madpca._madlib_vectors_sql(stored.model, fits, source, id_sql, false));
+        madpca._madlib_vectors_sql(stored.model, fits, source, id_sql, 'scores'));
     PERFORM madpca._madlib_limit_grants(outputs, relation);
 END $$;
 

@@ -27,8 +27,6 @@ DECLARE
     stored record;
     columns madpca._column[];
     source madpca._source;
-    m madpca._model_sql;
-    p madpca._projection;
 BEGIN
     EXECUTE 'SELECT EXISTS ' || rows_sql INTO has_rows;
     IF NOT has_rows THEN
@@ -38,15 +36,13 @@ BEGIN
     columns := madpca._columns(link.relation);
     source := madpca._linked_source(stored.model, link, columns);
     source.from_sql := rows_sql;
-    m := madpca._model_sql_for(stored.model, stored.fits, 'pg_catalog.unnest($1)', source, NULL, 1);
-    p := madpca._project_sql(stored.model, m, source, '{t.ctid}', false);
     RETURN madpca._update_scores(caller_path, format($sql$
-        WITH scored AS MATERIALIZED (SELECT r.c1, %1$s FROM %2$s)
-        UPDATE ONLY %3$s t SET %4$I = s.scores FROM scored s
-        WHERE t.ctid = s.c1 AND CASE WHEN t.%4$I IS NULL THEN s.scores IS NOT NULL
-                                     ELSE NOT madpca._scores_agree(%5$s, s.scores, %6$L) END$sql$,
-        (madpca._score_columns(stored.model, m, p.scores, 'array'))[1], p.from_sql, link.relation,
-        link.column_name, (SELECT value_sql FROM unnest(madpca._as_features(columns)) WHERE name = link.column_name),
+        WITH scored AS MATERIALIZED (%1$s)
+        UPDATE ONLY %2$s t SET %3$I = s.scores FROM scored s
+        WHERE t.ctid = s.tid AND CASE WHEN t.%3$I IS NULL THEN s.scores IS NOT NULL
+                                      ELSE NOT madpca._scores_agree(%4$s, s.scores, %5$L) END$sql$,
+        madpca._results_sql(madpca._scored(madpca._scorer_for(stored.model, stored.fits, source, 'scores', '{t.ctid}')), '{tid}'),
+        link.relation, link.column_name, (SELECT value_sql FROM unnest(madpca._as_features(columns)) WHERE name = link.column_name),
         source.features[1].layout), stored.fits);
 END $$;
 

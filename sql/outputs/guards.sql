@@ -156,7 +156,7 @@ BEGIN
             PERFORM madpca._lock_to_link(table_oid, link.model);
             model := madpca._find_model(link.model);
             IF link.inputs IS NULL THEN
-                PERFORM madpca._source_for(model, table_oid, path, model.columns, model.is_array);
+                PERFORM madpca._source_for(model, table_oid, path);
                 link.inputs := madpca._input_names(model);
             END IF;
             link.digest := madpca._stored_digest(link.model);

@@ -16,8 +16,7 @@ CREATE OR REPLACE FUNCTION madpca._table_to_fill(model madpca._models, relation 
 RETURNS madpca._source
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    source CONSTANT madpca._source := madpca._with_pages(
-        madpca._source_for(model, relation, caller_path, model.columns, model.is_array));
+    source CONSTANT madpca._source := madpca._with_pages(madpca._source_for(model, relation, caller_path));
 BEGIN
     IF source.tid_sql IS NULL AND EXISTS (SELECT FROM madpca._family(relation) WHERE relkind <> 'p') THEN
         PERFORM madpca._refuse_to_fill(relation);
@@ -62,14 +61,9 @@ CREATE OR REPLACE FUNCTION madpca._check_inputs(name text, source madpca._source
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     stored CONSTANT record := madpca._read_model(name);
-    m CONSTANT madpca._model_sql := madpca._model_sql_for(
-        stored.model, stored.fits, 'pg_catalog.unnest($1)', source, NULL, 0);
-    level madpca._level;
 BEGIN
-    source.width := m.width;
-    level := madpca._input_sql(m, source, '{}', 'm.width', NULL);
-    PERFORM madpca._execute(source.caller_path, format('SELECT pg_catalog.count(r.ok) FROM (SELECT %s FROM %s) r',
-        madpca._commas(level.passed), level.from_sql), stored.fits);
+    PERFORM madpca._execute(source.caller_path, format('SELECT pg_catalog.count(r.ok) FROM (%s) r', madpca._results_sql(
+        madpca._scored(madpca._scorer_for(stored.model, stored.fits, source, 'check', '{}')), '{}')), stored.fits);
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._check_can_compute(source madpca._source) RETURNS void
@@ -187,13 +181,13 @@ BEGIN
     END IF;
 END $$;
 
--- Makes the column ready, and returns the table. A call that only resumes blocks no writer, except in new partitions.
+-- Makes the column ready, and returns what to give _fill_batch, in turn. A call that only resumes blocks no writer,
+-- except in new partitions.
 CREATE OR REPLACE FUNCTION madpca._start_filling(
     name text, source_name text, output text, caller_path text, layout text, with_trigger boolean, overwrite boolean,
-    batch_rows integer) RETURNS oid
+    batch_rows integer) RETURNS TABLE (relation regclass, part regclass, pages int8range)
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
-    relation regclass;
     model madpca._models;
     source madpca._source;
     link madpca._link;
@@ -212,9 +206,9 @@ BEGIN
     only_resumes := NOT overwrite AND link.model = name AND (link.computes OR with_trigger IS NOT TRUE)
         AND madpca._is_guarded(link);
     IF only_resumes THEN
-        unchecked := ARRAY(SELECT part FROM madpca._unchecked_partitions(link));
+        unchecked := ARRAY(SELECT u.part FROM madpca._unchecked_partitions(link) u);
         PERFORM madpca._lock_patiently(VARIADIC format('LOCK TABLE %s IN ROW EXCLUSIVE MODE', relation)
-            || ARRAY(SELECT format('LOCK TABLE %s IN EXCLUSIVE MODE', part) FROM unnest(unchecked) AS part));
+            || ARRAY(SELECT format('LOCK TABLE %s IN EXCLUSIVE MODE', u) FROM unnest(unchecked) AS u));
     ELSE
         PERFORM madpca._lock_to_link(relation, name);
         link := madpca._link_of(relation, output);
@@ -232,9 +226,9 @@ BEGIN
     IF NOT only_resumes THEN
         PERFORM madpca._link_column(model, source, output, with_trigger, overwrite);
         link := madpca._link_of(relation, output);
-        unchecked := ARRAY(SELECT part FROM madpca._unchecked_partitions(link));
+        unchecked := ARRAY(SELECT u.part FROM madpca._unchecked_partitions(link) u);
     END IF;
     PERFORM madpca._correct_scores(link, caller_path, unchecked);
-    RETURN relation;
+    RETURN QUERY SELECT relation, b.part::regclass, b.pages FROM madpca._batches(relation, caller_path, batch_rows) b;
 @include short_errors@
 END $$;

@@ -73,10 +73,10 @@ CREATE OR REPLACE FUNCTION madpca._write_table(
     is_logged boolean DEFAULT true) RETURNS bigint
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    written CONSTANT bigint := coalesce(
-        madpca._write_on_shards(target, query, caller_path, fits, source),
-        madpca._execute(caller_path, format('CREATE %s TABLE %s AS %s',
-            CASE WHEN NOT is_logged AND target NOT LIKE 'pg\_temp%' THEN 'UNLOGGED' END, target, query), fits));
+    written CONSTANT bigint := CASE WHEN madpca._is_spread(source)
+        THEN madpca._write_on_shards(target, query, caller_path, fits, source)
+        ELSE madpca._execute(caller_path, format('CREATE %s TABLE %s AS %s',
+            CASE WHEN NOT (is_logged OR starts_with(target, 'pg_temp')) THEN 'UNLOGGED' END, target, query), fits) END;
     without bigint;
 BEGIN
     EXECUTE format('SELECT count(*) FROM %s WHERE %I IS NULL', target, marker) INTO without;

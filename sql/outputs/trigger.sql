@@ -16,7 +16,7 @@ DECLARE
 BEGIN
     source.relation := link.relation;
     source.name := link.relation::text;
-    source.features := madpca._as_features(inputs[:width]);
+    source.features := madpca._as_features(inputs[:width], madpca._kinds_for(model, link.inputs));
     source.groups := inputs[width + 1:];
     source.is_array := model.is_array;
     FOR i IN 1 .. cardinality(key_names) LOOP
@@ -32,18 +32,18 @@ CREATE OR REPLACE FUNCTION madpca._row_scores_sql(source madpca._source) RETURNS
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     features CONSTANT madpca._feature[] := source.features;
-    scores_sql text := format('madpca.project($2, %s, m.group_key)', CASE
+    scores_sql text := format('madpca._project($2, %s, m.group_key)', CASE
         -- A model that fills in missing values does so for a missing array too.
         WHEN source.is_array THEN format(
             'coalesce(%s::float8[], array_fill(NULL::float8, ARRAY[cardinality(m.mean)]))', features[1].value_sql)
         ELSE format('ARRAY[%s]', madpca._commas(ARRAY(SELECT value_sql FROM unnest(features)))) END);
 BEGIN
-    IF features[1].layout = 'vector' AND madpca._function('_as_vector') IS NOT NULL THEN
-        scores_sql := format('coalesce(madpca.project($2, t.%I, m.group_key)::real[]::float8[], %s)',
-                             features[1].name, scores_sql);
+    IF features[1].layout = 'vector' AND madpca._function('_project_vector') IS NOT NULL THEN
+        scores_sql := format('coalesce(madpca._project_vector($2, t.%I::%s.vector, m.group_key)::real[]::float8[], %s)',
+                             features[1].name, madpca._extension_schema('vector'), scores_sql);
     END IF;
     RETURN format('SELECT %s FROM %s t, LATERAL (SELECT %s) r, %s m WHERE %s', scores_sql, source.from_sql,
-        (SELECT string_agg(format('%s AS k%s', key_sql, ordinality), ', ') FROM unnest(source.groups) WITH ORDINALITY),
+        madpca._commas(madpca._key_columns(source)),
         madpca._with_keys_sql(source,
             '(SELECT group_key, mean FROM madpca._fits WHERE model = $2 AND n_components > 0)'),
         madpca._same_group_sql(source, 'r', 'm'));

@@ -13,7 +13,7 @@ LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_
 DECLARE
     stored CONSTANT record := madpca._read_model(name);
     model CONSTANT madpca._models := stored.model;
-    built CONSTANT record := madpca._scores_query(model, stored.fits, NULL, relation, caller_path, given, true);
+    built CONSTANT record := madpca._scores_query(model, stored.fits, relation, caller_path, given, is_view => true);
     recipe CONSTANT jsonb := built.settled || jsonb_build_object('model', name,
         'inputs', madpca._inputs_of(model.columns, model.is_array, model.options), 'key_types', model.key_types);
 BEGIN
@@ -85,18 +85,18 @@ CREATE OR REPLACE FUNCTION madpca._view_lacks(recipe jsonb, model madpca._models
 RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    m CONSTANT madpca._model_sql := madpca._sized_model_sql(fits, NULL, 0, false);
-    k CONSTANT integer := least(m.k, (recipe ->> 'n_components')::integer);
+    size CONSTANT record := madpca._model_size(fits);
+    k CONSTANT integer := least(size.k, (recipe ->> 'n_components')::integer);
 BEGIN
     RETURN CASE
         WHEN recipe -> 'inputs' IS DISTINCT FROM madpca._inputs_of(model.columns, model.is_array, model.options)
             OR coalesce(recipe -> 'key_types', 'null') <> coalesce(model.key_types, 'null')
-            OR m.width > (recipe -> 'width')::integer
-            OR m.width < (recipe -> 'width')::integer AND model.options -> 'group_by' = '[]'
+            OR size.width > (recipe -> 'width')::integer
+            OR size.width < (recipe -> 'width')::integer AND model.options -> 'group_by' = '[]'
             OR (recipe -> 'is_single')::boolean AND NOT madpca._has_weights(model.model) THEN 'query'
         WHEN recipe ->> 'layout' = 'columns' AND k <> (recipe -> 'k')::integer
             OR recipe ->> 'layout' = 'vector' AND NOT (recipe -> 'is_ragged')::boolean
-                AND (k <> (recipe -> 'k')::integer OR m.is_ragged) THEN 'columns'
+                AND (k <> (recipe -> 'k')::integer OR size.sizes_differ) THEN 'columns'
         WHEN k > (recipe -> 'k')::integer THEN 'speed'
         ELSE 'nothing' END;
 END $$;
@@ -110,7 +110,7 @@ DECLARE
     lacking text;
 BEGIN
     FOR v IN SELECT * FROM madpca._views() WHERE recipe ->> 'model' = model.model LOOP
-        lacking := madpca._view_lacks(v.recipe, model, ARRAY(SELECT f FROM unnest(fits) AS f WHERE f.n_components > 0));
+        lacking := madpca._view_lacks(v.recipe, model, fits);
         IF lacking = 'speed' THEN
             RAISE NOTICE 'view % follows the new components, and is slower until it is applied again', v.view;
         ELSIF lacking = 'nothing' THEN

@@ -96,3 +96,12 @@ RETURN (
              -- With no variance left, only a row that leaves the model's space by more than rounding is an outlier.
              ELSE madpca._times(eigenvalues[1], 1e-10) END]
     FROM (VALUES (CASE WHEN eigenvalues[n_components + 1] > 0 THEN 1 - sqrt(1 - alpha) ELSE alpha END)) AS s(share));
+
+-- The limits assume centred data, so without center they are NULL. Fractional weights say nothing of how many rows
+-- there were.
+CREATE OR REPLACE FUNCTION madpca._fit_limits(
+    options jsonb, n float8, rows_used bigint, eigenvalues float8[], total_variance float8, k integer, alpha float8)
+RETURNS float8[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN (options -> 'center')::boolean THEN madpca._control_limits(greatest(n, rows_used),
+    (options -> 'ddof')::integer, madpca._with_rounding_left(eigenvalues, total_variance, k), k, alpha) END;

@@ -22,29 +22,7 @@ RETURN format(CASE WHEN is_grouped
     ELSE '(SELECT *, pg_catalog.row_number() OVER (ORDER BY %1$s) AS place
            FROM (SELECT * FROM scored ORDER BY %1$s LIMIT %2$s) s)' END, order_sql, most);
 
--- The rows of scores_sql that have scores, each with its group and how many times it exceeds the group's limits.
-CREATE OR REPLACE FUNCTION madpca._scored_sql(
-    source madpca._source, scores_sql text, shown text[], fits_sql text, limits_sql text) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN format($sql$
-        SELECT pg_catalog.row_number() OVER () AS number, g.group_number, %s,
-            greatest(madpca._over(r.t2, nullif(g.limits[1], 'NaN')),
-                     madpca._over(r.error, nullif(nullif(g.limits[2], 'NaN'), '0'))) AS excess
-        FROM %s r JOIN %s g ON %s WHERE r.scores IS NOT NULL$sql$,
-        madpca._commas(madpca._numbered('r.c#', cardinality(shown))
-            || '{r.scores, r.t2, r.error, r.is_outlier}'),
-        madpca._fenced(
-            ARRAY(SELECT format('%s AS k%s', key_sql, ordinality) FROM unnest(source.groups) WITH ORDINALITY)
-                || madpca._each('t.%1$I AS c%4$s', shown)
-                || '{t.scores, t.t2, t.reconstruction_error AS error, t.is_outlier}',
-            '(' || scores_sql || ') t'),
-        madpca._with_keys_sql(source,
-            madpca._fenced(ARRAY['f.group_key', 'f.group_number', limits_sql || ' AS limits'], fits_sql || ' f')),
-        madpca._same_group_sql(source, 'r', 'g'));
-END $$;
-
--- For the groups with these keys. A row is [is among the strongest, number, labels, scores, T2, error, excess].
+-- For the groups with these keys. A row's excess is how many times it exceeds its group's limits.
 CREATE OR REPLACE FUNCTION madpca._preview(
     name text, source_name text, caller_path text, group_keys jsonb[], given jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
@@ -58,36 +36,38 @@ DECLARE
     fits_sql CONSTANT text := format(
         '(SELECT * FROM pg_catalog.unnest((madpca._read_model(%L)).fits) WHERE group_number = ANY (%s))',
         name, madpca._literal(ARRAY(SELECT group_number FROM unnest(fits))));
-    source CONSTANT madpca._source := madpca._source_for(
-        model, madpca._find_relation(source_name, caller_path), caller_path, model.columns, model.is_array);
+    source CONSTANT madpca._source := madpca._source_for(model, madpca._find_relation(source_name, caller_path), caller_path);
     color CONSTANT madpca._column := (madpca._pick(
         madpca._columns(source.relation), array_remove(ARRAY[given ->> 'color'], NULL), 'color', source.name))[1];
     shown CONSTANT text[] := array_remove(array_remove(madpca._label_columns(source, asked.keep), color.name)
         || color.name, NULL);
-    scores CONSTANT record := madpca._scores_query(model, fits, fits_sql, source.relation, caller_path,
-        jsonb_build_object('keep', ARRAY(SELECT DISTINCT unnest(shown || madpca._names(source.groups))),
-            'n_components', asked.n_components, 'layout', 'array', 'diagnostics', true, 'alpha', asked.alpha));
+    results CONSTANT madpca._results := madpca._scored(madpca._scorer_for(
+        model, fits, source, 'ranking', madpca._each('t.%I', shown), asked.n_components, asked.alpha, fits_sql));
     query CONSTANT text := format($sql$
-        WITH scored AS MATERIALIZED (%s),
+        WITH scored AS MATERIALIZED (
+            SELECT pg_catalog.row_number() OVER () AS number, r.*,
+                greatest(madpca._over(t2, nullif(t2_limit, 'NaN')),
+                         madpca._over(reconstruction_error, nullif(nullif(error_limit, 'NaN'), '0'))) AS excess
+            FROM (%s OFFSET '0') r WHERE scores IS NOT NULL),
         picked AS (SELECT *, false AS is_strong FROM %s s UNION ALL SELECT *, true FROM %s s)
         SELECT * FROM (
             SELECT group_number, pg_catalog.count(*), pg_catalog.count(*) FILTER (WHERE is_outlier)
             FROM scored GROUP BY 1) c
         JOIN (
-            SELECT group_number, pg_catalog.jsonb_agg(pg_catalog.jsonb_build_array(
-                is_strong, number, ARRAY[%s]::pg_catalog.text[], scores, t2, error, excess) ORDER BY place)
+            SELECT group_number, pg_catalog.jsonb_agg(pg_catalog.jsonb_build_object(
+                'is_strong', is_strong, 'number', number, 'labels', ARRAY[%s]::pg_catalog.text[], 'scores', scores,
+                't2', t2, 'error', reconstruction_error, 'excess', excess) ORDER BY place)
             FROM picked GROUP BY 1) p USING (group_number)$sql$,
-        madpca._scored_sql(source, scores.query, shown, fits_sql, CASE WHEN (model.options -> 'center')::boolean
-            THEN madpca._limits_sql(model, asked.n_components, asked.alpha) ELSE 'NULL::double precision[]' END),
-        madpca._first_rows_sql('pg_catalog.hashint8extended(number, 0)',
-            (given -> 'n_points')::integer, is_grouped),
-        madpca._first_rows_sql('excess DESC NULLS LAST, t2 DESC',
-            (given -> 'n_outliers')::integer, is_grouped),
+        madpca._results_sql(results, madpca._numbered('c#', cardinality(shown))),
+        madpca._first_rows_sql('pg_catalog.hashint8extended(number, 0)', (given -> 'n_points')::integer, is_grouped),
+        madpca._first_rows_sql('excess DESC NULLS LAST, t2 DESC', (given -> 'n_outliers')::integer, is_grouped),
         madpca._commas(madpca._numbered(
             'pg_catalog.left(pg_catalog.jsonb_build_array(c#) OPERATOR(pg_catalog.->>) 0, 200)', cardinality(shown))));
 BEGIN
+    PERFORM madpca._kept_columns(source, ARRAY(SELECT DISTINCT unnest(shown || madpca._names(source.groups))),
+        '{scores, reconstruction_error, t2, is_outlier}');
     RETURN jsonb_build_object('source', source.name, 'columns', shown, 'color_kind',
-        CASE WHEN color.key_type ~ '^"?pg_catalog"?[.]"?(date|timestamp|timestamptz)"?$' THEN 'time'
+        CASE WHEN color.item_type IN ('date', 'timestamp', 'timestamptz') AND NOT color.is_array THEN 'time'
              ELSE coalesce((madpca._as_feature(color)).kind, 'other') END,
         'groups', (
         SELECT jsonb_object_agg(f.group_key::text, to_jsonb(q))

@@ -44,7 +44,8 @@ BEGIN
 END $$;
 
 -- The rows of from_sql, which has a group_key, with that key also as typed columns k1, k2, ...
-CREATE OR REPLACE FUNCTION madpca._with_keys_sql(source madpca._source, from_sql text) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._with_keys_sql(source madpca._source, from_sql text, fence text DEFAULT 'offset')
+RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF source.groups = '{}' THEN
@@ -53,7 +54,7 @@ BEGIN
     RETURN madpca._fenced(
         'keyed.*'::text || madpca._aliased(madpca._each('typed.%I', madpca._names(source.groups)), 'k'),
         format('%s keyed, pg_catalog.jsonb_to_record(keyed.group_key) AS typed(%s)', from_sql,
-               (SELECT string_agg(format('%I %s', name, key_type), ', ') FROM unnest(source.groups))));
+               (SELECT string_agg(format('%I %s', name, key_type), ', ') FROM unnest(source.groups))), fence);
 END $$;
 
 -- Equality as GROUP BY sees it: by the type's own rules, and with NULL equal to NULL.

@@ -1,0 +1,97 @@
+-- One row at a time, by plain arithmetic: generating and planning a query would cost more than it saves.
+
+-- NULL for a group that the model does not have.
+CREATE OR REPLACE FUNCTION madpca._find_numbers(stored madpca._models, key jsonb) RETURNS madpca._numbers
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    numbers madpca._numbers;
+    stored_key jsonb;
+BEGIN
+    SELECT n.* INTO numbers FROM madpca._fits f,
+        madpca._fit_numbers(stored.options, f.mean, f.mean_residual, f.scale, f.components, f.eigenvalues, f.n_components) n
+    WHERE f.model = stored.model AND jsonb_hash(f.group_key) = jsonb_hash(key) AND f.group_key = key
+        AND f.n_components > 0;
+    IF FOUND THEN
+        RETURN numbers;
+    END IF;
+    stored_key := madpca._stored_key(stored.model, key);
+    RETURN CASE WHEN stored_key <> key THEN madpca._find_numbers(stored, stored_key) END;
+END $$;
+
+-- The name, for a client that has laid out a row by the model as it read it. A replaced model may take another row.
+CREATE OR REPLACE FUNCTION madpca._model_taking(name text, inputs jsonb) RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored CONSTANT madpca._models := madpca._find_model(name);
+BEGIN
+    IF madpca._inputs_of(stored.columns, stored.is_array, stored.options) <> inputs - 'key_types'
+        OR stored.key_types <> nullif(inputs -> 'key_types', 'null')
+    THEN
+        RAISE object_not_in_prerequisite_state USING HINT = 'Read it again with db.model.',
+            MESSAGE = format('model "%s" has other features or group columns than when it was read', name);
+    END IF;
+    RETURN name;
+END $$;
+
+-- The row less its center, over its scale. NULL if a value is missing and the model does not fill it in.
+CREATE OR REPLACE FUNCTION madpca._standardize(model madpca._models, n madpca._numbers, x float8[])
+RETURNS float8[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF x IS NULL OR n.width IS NULL THEN
+        RETURN NULL;
+    ELSIF array_ndims(x) <> 1 OR cardinality(x) <> n.width THEN
+        RAISE array_subscript_error USING HINT = 'Give the values in the order of the relation features.',
+            MESSAGE = format('model "%s" needs %s, not %s', model.model,
+                madpca._counted(n.width, 'value'),
+                CASE WHEN array_ndims(x) > 1 THEN array_dims(x) ELSE cardinality(x)::text END);
+    ELSIF x && '{Infinity, -Infinity}' THEN
+        PERFORM madpca._refuse_infinite_row(x[:], model.columns, model.is_array);
+    ELSIF ('NaN' = ANY (x)) IS NOT FALSE AND NOT n.fills THEN
+        RETURN NULL;
+    END IF;
+    RETURN madpca._deviations(x[:], n.center, n.residual, n.gap, n.scale);
+END $$;
+
+CREATE OR REPLACE FUNCTION madpca._project(model text, x float8[], group_key jsonb) RETURNS float8[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored CONSTANT madpca._models := madpca._find_model(model);
+    n CONSTANT madpca._numbers := madpca._find_numbers(stored, group_key);
+BEGIN
+    RETURN madpca._each_over(madpca._row_scores(n.components, madpca._standardize(stored, n, x)), n.divisors);
+END $$;
+
+CREATE OR REPLACE FUNCTION madpca._explain_row(model text, x float8[], group_key jsonb)
+RETURNS TABLE (feature text, value float8, expected float8, error_share float8, t2_share float8)
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored CONSTANT madpca._models := madpca._find_model(model);
+    n CONSTANT madpca._numbers := madpca._find_numbers(stored, group_key);
+    z CONSTANT float8[] := madpca._standardize(stored, n, x);
+    components CONSTANT float8[] := n.components;
+    scores CONSTANT float8[] := madpca._row_scores(components, z);
+    residuals CONSTANT float8[] := madpca._row_residuals(components, z, scores);
+    t2_parts float8[] := array_fill(0::float8, ARRAY[coalesce(cardinality(z), 0)]);
+BEGIN
+    IF z IS NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = CASE WHEN n.mean IS NULL
+            THEN format('model "%s" has no group %s', model, group_key) ELSE 'the row has a missing value' END;
+    END IF;
+    FOR c IN 1 .. n.k LOOP
+        CONTINUE WHEN n.std_devs[c] = 0;
+        FOR j IN 1 .. cardinality(z) LOOP
+            t2_parts[j] := t2_parts[j] + madpca._times(scores[c] / n.std_devs[c], components[c][j]);
+        END LOOP;
+    END LOOP;
+    RETURN QUERY
+    SELECT u.name, u.given, coalesce(nullif(u.given, 'NaN'), u.mean) - madpca._times(u.residual, u.scale),
+        -- With every component kept, what is left is rounding.
+        CASE WHEN n.k < cardinality(z) THEN madpca._over(s.error, sum(s.error) OVER ()) ELSE 0 END,
+        madpca._over(s.t2, sum(s.t2) OVER ())
+    FROM unnest(madpca._feature_names(stored.columns, stored.is_array, cardinality(z)),
+                x, n.mean, n.scale, residuals, t2_parts) AS u(name, given, mean, scale, residual, t2_part),
+        LATERAL (VALUES (madpca._times(u.residual, u.residual),
+            madpca._times(u.t2_part, u.t2_part))) AS s(error, t2)
+    ORDER BY 4 DESC, 5 DESC;
+END $$;

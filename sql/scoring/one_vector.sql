@@ -1,0 +1,50 @@
+-- One vector at a time, by the stored weights. These functions are made only where pgvector is installed.
+DO $vector$
+DECLARE
+    home CONSTANT text := madpca._extension_schema('vector');
+    old_path CONSTANT text := current_setting('search_path');
+BEGIN
+IF home IS NULL THEN
+    RETURN;
+END IF;
+PERFORM set_config('search_path', format('pg_catalog, %s, pg_temp', home), true);
+
+CREATE OR REPLACE FUNCTION madpca._as_vector(x float8[]) RETURNS vector
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN x::vector;
+
+CREATE OR REPLACE FUNCTION madpca._centred(x vector, center float8[]) RETURNS vector
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN vector_sub(x, center::vector);
+
+CREATE OR REPLACE FUNCTION madpca._weighted_sum(x vector, weights real[]) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN inner_product(x, weights::vector);
+
+CREATE OR REPLACE FUNCTION madpca._project_vector(model text, x vector, group_key jsonb) RETURNS vector
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    numbers CONSTANT real[] := x::real[];
+    fit record;
+    scores float8[];
+BEGIN
+    SELECT f.group_number, coalesce(madpca._centred(x, n.center), x) AS centred, n.divisors
+    INTO fit FROM madpca._models m JOIN madpca._fits f ON f.model = m.model,
+        madpca._fit_numbers(m.options, f.mean, f.mean_residual, f.scale, f.components, f.eigenvalues, f.n_components) n
+    WHERE m.model = _project_vector.model AND jsonb_hash(f.group_key) = jsonb_hash(_project_vector.group_key)
+      AND f.group_key = _project_vector.group_key AND cardinality(f.mean) = cardinality(numbers);
+    scores := ARRAY(
+        SELECT score FROM (
+            SELECT w.component, (madpca._weighted_sum(fit.centred, w.weights) + w.correction)
+                / coalesce(fit.divisors[w.component], 1) AS score
+            FROM madpca._weights w WHERE w.model = _project_vector.model AND w.group_number = fit.group_number) AS s
+        ORDER BY component);
+    IF scores = '{}' THEN  -- a model with no weights, or a fault to report
+        scores := madpca._project(model, numbers::float8[], group_key);
+    END IF;
+    RETURN madpca._as_vector(scores);
+END $$;
+
+PERFORM set_config('search_path', old_path, true);
+END $vector$;
