@@ -31,7 +31,7 @@ DECLARE
 BEGIN
     level := madpca._multiplied(s, madpca._level_of(s, level, 's', madpca._combined(
         madpca._flush_sql(CASE WHEN (s.steps).whiten THEN '%s * coalesce(%s, 0)' ELSE '%s' END),
-        level.terms, madpca._entries(s, n.std_devs, 'm.std_devs[#]', s.k))), true);
+        level.terms, madpca._entries(s, n.std_devs, 'm.std_devs[#]', s.k))), 'backward');
     restored := madpca._combined(
         concat('%s', CASE WHEN (s.steps).scale THEN ' * %2$s' END, CASE WHEN (s.steps).center THEN ' + %3$s' END), level.terms,
         madpca._entries(s, n.scale, 'coalesce(r.scale[#], 1)', s.width), madpca._entries(s, n.mean, 'r.mean[#]', s.width));

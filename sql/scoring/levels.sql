@@ -5,6 +5,11 @@ CREATE OR REPLACE FUNCTION madpca._most_listed() RETURNS integer
 LANGUAGE sql IMMUTABLE
 RETURN 4096;
 
+-- A product goes forward from features to scores, or backward.
+CREATE OR REPLACE FUNCTION madpca._output_count(s madpca._scorer, direction text) RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN CASE direction WHEN 'forward' THEN (s).k ELSE (s).width END;
+
 CREATE OR REPLACE FUNCTION madpca._series_of(template text, count integer) RETURNS madpca._series
 LANGUAGE sql IMMUTABLE
 RETURN ROW(madpca._numbered(template, count), template)::madpca._series;
@@ -32,6 +37,10 @@ RETURN ARRAY(SELECT e::madpca._expression FROM unnest(names, expressions) AS e);
 CREATE OR REPLACE FUNCTION madpca._select_list(columns madpca._expression[]) RETURNS text[]
 LANGUAGE sql STABLE
 RETURN ARRAY(SELECT format('%s AS %I', c.sql, c.name) FROM unnest(columns) AS c);
+
+CREATE OR REPLACE FUNCTION madpca._with_terms(level madpca._level, items text[]) RETURNS madpca._level
+LANGUAGE sql IMMUTABLE
+RETURN ROW((level).from_sql, (level).passed, ROW(items, NULL))::madpca._level;
 
 -- A new level, which computes the added columns and passes them on.
 CREATE OR REPLACE FUNCTION madpca._next_level(s madpca._scorer, level madpca._level, added madpca._expression[])

@@ -42,11 +42,11 @@ BEGIN
 END $$;
 
 -- The level with its terms times the components, or backwards, times their transpose.
-CREATE OR REPLACE FUNCTION madpca._multiplied(s madpca._scorer, level madpca._level, backwards boolean)
+CREATE OR REPLACE FUNCTION madpca._multiplied(s madpca._scorer, level madpca._level, direction text)
 RETURNS madpca._level
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    EXECUTE format('SELECT * FROM %s($1, $2, $3)', (s.multiplier).product) INTO level USING s, level, backwards;
+    EXECUTE format('SELECT * FROM %s($1, $2, $3)', (s.multiplier).product) INTO level USING s, level, direction;
     RETURN level;
 END $$;
 
@@ -93,13 +93,13 @@ BEGIN
     END IF;
     EXECUTE format('SELECT * FROM %s($1)', (s.multiplier).deviations) INTO level USING s;
     standardized := level.terms;
-    level := madpca._multiplied(s, level, false);
+    level := madpca._multiplied(s, level, 'forward');
     IF s.task = 'scores' THEN
         RETURN ROW(level.from_sql, madpca._score_columns(s, n, level.terms, layout));
     END IF;
     level := madpca._level_of(s, level, 's', level.terms);
     scores := level.terms;
-    level := madpca._multiplied(s, level, true);
+    level := madpca._multiplied(s, level, 'backward');
     level := madpca._level_of(s, level, 'e', madpca._combined(madpca._flushed(s, '%s - %s'), standardized, level.terms));
     IF s.task = 'residuals' THEN
         RETURN ROW(level.from_sql, madpca._named('{residuals, residual, input}', madpca._array_sql(s, level.terms, 'r.width'),

@@ -18,7 +18,7 @@ CREATE TYPE madpca._multiplier AS (
     is_single    boolean,   -- it works in single precision
     needs_arrays boolean,   -- it reads its input from the array r.z, or backwards from r.s
     deviations   regproc,   -- takes a _scorer, and returns the _level of the rows to multiply
-    product      regproc    -- takes the _scorer, a _level and whether to go backwards, and returns the next _level
+    product      regproc    -- takes the _scorer, a _level and forward or backward, and returns the next _level
 );
 
 -- A request for a query. _scorer_for fills it in, and _scored answers it.

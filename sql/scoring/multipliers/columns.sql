@@ -52,14 +52,13 @@ BEGIN
         joined := sums[lowest : lowest + per_join - 1];
         level.from_sql := level.from_sql || madpca._join_one_sql(
             '{n.always}' || ARRAY(SELECT unnest(weights) FROM unnest(joined)), numbers_sql, 'r.ok');
-        level.terms := ROW(ARRAY(SELECT sum_sql FROM unnest(joined)), NULL::text);
+        level := madpca._with_terms(level, ARRAY(SELECT sum_sql FROM unnest(joined)));
         IF lowest + per_join <= cardinality(sums) THEN
             level := madpca._level_of(s, level, 'sums' || cardinality(level.passed), level.terms);
         END IF;
         terms := terms || (level.terms).items;
     END LOOP;
-    level.terms := ROW(terms, NULL::text);
-    RETURN level;
+    RETURN madpca._with_terms(level, terms);
 END $$;
 
 -- One output: the sum of the terms, each times a weight that is a template over n.
@@ -69,9 +68,9 @@ LANGUAGE sql STABLE
 RETURN ROW(madpca._sum_sql(madpca._numbered(format('%s * m.w%s_#', (terms).template, output), cardinality((terms).items))),
     madpca._numbered(format('%s AS w%s_#', weight_sql, output), cardinality((terms).items)))::madpca._joined_sum;
 
-CREATE OR REPLACE FUNCTION madpca._column_product(s madpca._scorer, level madpca._level, backwards boolean)
+CREATE OR REPLACE FUNCTION madpca._column_product(s madpca._scorer, level madpca._level, direction text)
 RETURNS madpca._level
 LANGUAGE sql STABLE
 RETURN madpca._with_sums(s, level, madpca._numbers_sql(s), ARRAY(
-    SELECT madpca._weighted_terms((level).terms, madpca._loading_sql(s, 'n', '#', i::text, backwards), i)
-    FROM generate_series(1, CASE WHEN backwards THEN (s).width ELSE (s).k END) AS i));
+    SELECT madpca._weighted_terms((level).terms, madpca._loading_sql(s, 'n', '#', i::text, direction), i)
+    FROM generate_series(1, madpca._output_count(s, direction)) AS i));

@@ -14,21 +14,18 @@ BEGIN
 END $$;
 
 -- The weights of each output: the components, or backwards their transpose.
-CREATE OR REPLACE FUNCTION madpca._constant_weights(s madpca._scorer, backwards boolean) RETURNS SETOF float8[]
+CREATE OR REPLACE FUNCTION madpca._constant_weights(s madpca._scorer, direction text) RETURNS SETOF float8[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     n CONSTANT madpca._numbers := madpca._numbers_of(s.model, s.fit, s.k);
 BEGIN
-    RETURN QUERY SELECT CASE WHEN backwards THEN n.components[:][i:i] ELSE n.components[i:i] END
-    FROM generate_series(1, CASE WHEN backwards THEN s.width ELSE s.k END) AS i;
+    RETURN QUERY SELECT CASE direction WHEN 'backward' THEN n.components[:][i:i] ELSE n.components[i:i] END
+    FROM generate_series(1, madpca._output_count(s, direction)) AS i;
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._constant_product(s madpca._scorer, level madpca._level, backwards boolean)
+CREATE OR REPLACE FUNCTION madpca._constant_product(s madpca._scorer, level madpca._level, direction text)
 RETURNS madpca._level
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    level.terms := ROW(ARRAY(
-        SELECT madpca._sum_sql(madpca._each('%s * %s', (level.terms).items, madpca._floats_sql(weights)))
-        FROM madpca._constant_weights(s, backwards) AS weights), NULL::text);
-    RETURN level;
-END $$;
+LANGUAGE sql STABLE
+RETURN madpca._with_terms(level, ARRAY(
+    SELECT madpca._sum_sql(madpca._each('%s * %s', (level).terms.items, madpca._floats_sql(weights)))
+    FROM madpca._constant_weights(s, direction) AS weights));

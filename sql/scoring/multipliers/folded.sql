@@ -28,7 +28,7 @@ BEGIN
     RETURN CASE WHEN madpca._has_one_join(s) THEN level ELSE madpca._level_of(s, level, 'z', level.terms) END;
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._folded_product(s madpca._scorer, level madpca._level, backwards boolean)
+CREATE OR REPLACE FUNCTION madpca._folded_product(s madpca._scorer, level madpca._level, direction text)
 RETURNS madpca._level
 LANGUAGE sql STABLE
 RETURN CASE WHEN madpca._has_one_join(s)

@@ -12,18 +12,18 @@ LANGUAGE sql STABLE
 RETURN madpca._array_deviations(s, madpca._group_join_sql(s));
 
 -- The entry of an alias's components that takes one input to one output.
-CREATE OR REPLACE FUNCTION madpca._loading_sql(s madpca._scorer, alias text, input text, output text, backwards boolean)
+CREATE OR REPLACE FUNCTION madpca._loading_sql(s madpca._scorer, alias text, input text, output text, direction text)
 RETURNS text
 LANGUAGE sql STABLE
 RETURN format(CASE WHEN (s).is_ragged THEN 'coalesce(%s.components[%s][%s], 0)' ELSE '%s.components[%s][%s]' END,
-    alias, CASE WHEN backwards THEN input ELSE output END, CASE WHEN backwards THEN output ELSE input END);
+    alias, CASE direction WHEN 'backward' THEN input ELSE output END, CASE direction WHEN 'backward' THEN output ELSE input END);
 
-CREATE OR REPLACE FUNCTION madpca._joined_product(s madpca._scorer, level madpca._level, backwards boolean)
+CREATE OR REPLACE FUNCTION madpca._joined_product(s madpca._scorer, level madpca._level, direction text)
 RETURNS madpca._level
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     level.terms := madpca._series_of(madpca._sum_sql(ARRAY(
-        SELECT term || ' * ' || madpca._loading_sql(s, 'r', place::text, '#', backwards)
-        FROM unnest((level.terms).items) WITH ORDINALITY AS u(term, place))), CASE WHEN backwards THEN s.width ELSE s.k END);
+        SELECT term || ' * ' || madpca._loading_sql(s, 'r', place::text, '#', direction)
+        FROM unnest((level.terms).items) WITH ORDINALITY AS u(term, place))), madpca._output_count(s, direction));
     RETURN level;
 END $$;

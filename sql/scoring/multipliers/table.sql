@@ -11,7 +11,7 @@ DECLARE
 BEGIN
     RETURN QUERY VALUES
         ('pgvector_view', is_single AND s.is_view AND s.task = 'scores',
-            'arrays', true, false, 'madpca._live_vector_deviations'::regproc, 'madpca._live_vector_product'::regproc),
+            'arrays', true, false, 'madpca._vector_deviations'::regproc, 'madpca._live_vector_product'::regproc),
         ('pgvector_terms_view', is_single AND s.is_view,
             'arrays', true, false, 'madpca._column_deviations'::regproc, 'madpca._live_terms_product'::regproc),
         ('pgvector', is_single AND s.task = 'scores' AND NOT has_gaps,
