@@ -35,6 +35,7 @@ class ClientScan:
         self._session = session
         self._work = work
         self._weighted = work["layout"]["is_weighted"]
+        self._in_single = work.get("in_single", False)
         self._share_per_row = 1 / max(work["rows"], 1)
         self.blocks: list[Floats] | None = [] if keep_rows else None
 
@@ -63,7 +64,7 @@ class ClientScan:
                 if self.blocks is not None:
                     self.blocks.append(x)
                 parts[key] = kernel.add_rows(
-                    parts.get(key), x, self._weighted, self._work["in_single"], kernel.fill_of(block)
+                    parts.get(key), x, self._weighted, self._in_single, kernel.fill_of(block)
                 )
                 self._session.progress.advance(len(x) * self._share_per_row)
                 found = True

@@ -27,18 +27,17 @@ class _Turn(NamedTuple):
     job: bytes
     moments: bytes | None
     problems: bytes
-    held: bytes | None
     fits: list[tuple[Any, ...]]
 
 
 def _take_turn(session: Session, call: str, *parameters: object, wants_fits: bool = False) -> _Turn:
     fits_sql = FITS_QUERY.format("(SELECT (t).model, (t).fits)") if wants_fits else "SELECT"
     rows = session.rows(
-        "SELECT (t).work, (t).job, (t).moments, (t).problems, (t).held, f.*"
+        "SELECT (t).work, (t).job, (t).moments, (t).problems, f.*"
         f" FROM (SELECT {call} OFFSET 0) AS turn(t) LEFT JOIN LATERAL ({fits_sql}) AS f ON true",
         *parameters,
     )
-    turn = _Turn._make([*rows[0][:5], [row[5:] for row in rows]])
+    turn = _Turn._make([*rows[0][:4], [row[4:] for row in rows]])
     session.progress.expect(turn.work.get("seconds", 0))
     return turn
 
@@ -60,7 +59,7 @@ def run(
             worker = WORKERS[turn.work["solver"]](session, turn.work)
             answer = worker.read() if turn.work["do"] == "read" else Answer()
         else:
-            answer = worker.solve(turn.problems, turn.held)
+            answer = worker.solve(turn.problems)
         handed_back = Opaque(turn.job), turn.moments and Opaque(turn.moments)
         with local_settings(session.connection, _NO_COPIES):
             turn = _take_turn(

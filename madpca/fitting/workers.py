@@ -51,23 +51,25 @@ class Covariance:
     def read(self) -> Answer:
         return _scanned(ClientScan(self._session, self._work))
 
-    def solve(self, posed: bytes, held: bytes | None) -> Answer:
+    def solve(self, posed: bytes) -> Answer:
         return Answer(numbers=spectrum.solve_problems(posed))
 
 
 class Folded(Covariance):
-    """It keeps the products to itself until they are stored. If the server read the rows, they come as `held`."""
+    """It keeps the products to itself until they are stored."""
 
     def read(self) -> Answer:
-        if parts := [part for _, part in ClientScan(self._session, self._work).parts()]:
+        if "query" in self._work:  # the server folds the rows
+            self._blocks = [folded for (folded,) in self._session.run(self._work["query"]) if folded]
+        elif parts := [part for _, part in ClientScan(self._session, self._work).parts()]:
             self._blocks.append(moments.to_vector(reduce(moments.merge, parts)).tobytes())
         return Answer(["{}"], numbers=_joined(map(moments.to_summary, self._blocks)))
 
-    def solve(self, posed: bytes, held: bytes | None) -> Answer:
-        (recipe,), folded = _recipes(posed), held or self._blocks.pop()
+    def solve(self, posed: bytes) -> Answer:
+        (recipe,), folded = _recipes(posed), self._blocks.pop()
         if recipe is None:
             return Answer()
-        products = np.frombuffer(folded)[4 + 3 * len(recipe.mean) :] if self._work["stores"] else None
+        products = moments.products_of(folded) if self._work["stores"] else None
         return Answer(numbers=spectrum.solve_flat(wide.to_problem(folded, recipe)), products=products)
 
 
@@ -80,7 +82,7 @@ class Gram(Covariance):
         states = (wide.summarize(None, block, self._layout) for block in self._blocks)
         return Answer([key for key, _, _ in groups], numbers=_joined(map(wide.summary_vector, states)))
 
-    def solve(self, posed: bytes, held: bytes | None) -> Answer:
+    def solve(self, posed: bytes) -> Answer:
         solutions = (
             spectrum.solve_rows(wide.standardize(block, self._layout, recipe), recipe.wanted)
             for block, recipe in zip(self._blocks, _recipes(posed), strict=True)
@@ -112,7 +114,7 @@ class Randomized(Gram):
             state = wide.summarize(state, block, self._layout)
         return Answer(["{}"], numbers=wide.summary_vector(state) if state else None)
 
-    def solve(self, posed: bytes, held: bytes | None) -> Answer:
+    def solve(self, posed: bytes) -> Answer:
         (recipe,) = _recipes(posed)
         if recipe is None:
             return Answer()

@@ -237,6 +237,11 @@ def to_summary(folded: bytes) -> Floats:
     return np.append(vector[: 4 + 3 * width], vector[3 + 3 * width + np.arange(1, width + 1).cumsum()])
 
 
+def products_of(folded: bytes) -> Floats:
+    vector = np.frombuffer(folded)
+    return vector[4 + 3 * _vector_width(vector) :]
+
+
 def to_literal(numbers: Floats) -> str:
     """Finite numbers as an array's text, in hexadecimal. PL/Python's own way, by decimals, is much slower."""
     fractions, exponents = np.frexp(numbers)

@@ -11,8 +11,8 @@ CREATE OR REPLACE FUNCTION madpca.fit(
 RETURNS SETOF madpca.variance
 LANGUAGE plpgsql VOLATILE SET extra_float_digits = 3 AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM madpca._run(madpca._start('fit', model, source, madpca._caller_path(),
-        pg_catalog.jsonb_build_object(
+    RETURN QUERY SELECT * FROM madpca._run(madpca._start(
+        'fit', model, source, madpca._caller_path(), pg_catalog.jsonb_build_object(
         'features', features, 'exclude', exclude, 'n_components', n_components, 'variance', variance,
         'center', center, 'scale', scale, 'whiten', whiten, 'ddof', ddof, 'missing', missing, 'group_by', group_by,
         'weights', weights, 'sample', sample, 'seed', seed, 'method', method, 'memory_mb', memory_mb,

@@ -1,12 +1,5 @@
 -- The accuracy that a model records, and the choice between single and double precision.
 
--- Whether the plan takes any products in single precision. The servers of a sharded table choose their own methods.
-CREATE OR REPLACE FUNCTION madpca._in_single(plan madpca._plan) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN coalesce(madpca._folds_in_single(plan) OR madpca._reads_in_single(plan), false);
-END $$;
-
 -- The plan for reading the rows again, after single precision proved too coarse. A sample keeps its seed.
 CREATE OR REPLACE FUNCTION madpca._plan_in_double(plan madpca._plan, solver madpca._solver) RETURNS madpca._plan
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
@@ -41,13 +34,13 @@ BEGIN
         SELECT least(known, added)
         FROM unnest(model.column_bits, madpca._column_bits(plan.source)) AS b(known, added));
     model.options := model.options || jsonb_build_object('tolerance', madpca._product_tolerance(
-        madpca._has_single_products(model) OR madpca._in_single(plan)));
+        madpca._has_single_products(model) OR madpca._folds_in_single(plan) OR madpca._reads_in_single(plan)));
     RETURN madpca._with_precision(model, (plan).options.single_precision);
 END $$;
 
 -- The model with the tolerance that an iteration reached. Falling short is an error, unless the user set the passes.
-CREATE OR REPLACE FUNCTION madpca._with_tolerance(model madpca._models, plan madpca._plan, reached float8, passes integer)
-RETURNS madpca._models
+CREATE OR REPLACE FUNCTION madpca._with_tolerance(
+    model madpca._models, plan madpca._plan, reached float8, passes integer) RETURNS madpca._models
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 DECLARE
     outcome CONSTANT text := format('after %s passes the eigenvalues of %s have a relative error of up to %s, not %s',

@@ -12,14 +12,22 @@ BEGIN
         FROM (SELECT record_send(unnest(moments))) AS r(sent));
 END $$;
 
--- A client reads if that is the method. Otherwise it only learns how long it will wait.
+CREATE OR REPLACE FUNCTION madpca._client_solves(job madpca._job, solver madpca._solver) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (job).has_client AND (NOT (solver).is_wide OR (job).plan.kernel.in_client);
+
+CREATE OR REPLACE FUNCTION madpca._client_reads(job madpca._job, solver madpca._solver) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN madpca._client_solves(job, solver) AND ((solver).summarizes OR (job).plan.kernel.in_client);
+
+-- A client that does not read only learns how long it will wait.
 CREATE OR REPLACE FUNCTION madpca._reading_turn(job madpca._job, solver madpca._solver) RETURNS madpca._turn
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     brief jsonb := '{"do": "wait"}';
     turn madpca._turn;
 BEGIN
-    IF (job).plan.method = 'client' THEN
+    IF madpca._client_reads(job, solver) THEN
         EXECUTE format('SELECT %s($1)', solver.brief) INTO brief USING job.plan;
     END IF;
     turn.work := jsonb_build_object('do', 'read', 'solver', solver.name, 'seconds', coalesce((job).plan.seconds, 0),
@@ -33,6 +41,6 @@ CREATE OR REPLACE FUNCTION madpca._moments_for_client(job madpca._job, keys text
 RETURNS TABLE (group_key jsonb, features text[], n float8, rows_dropped bigint,
                mean float8[], std_dev float8[], covariance float8[], correlation float8[])
 LANGUAGE sql STABLE AS $$
-    SELECT * FROM madpca._show_moments(job.plan, CASE WHEN (job).plan.method OPERATOR(pg_catalog.=) 'client'
+    SELECT * FROM madpca._show_moments(job.plan, CASE WHEN (job).plan.kernel.in_client
         THEN madpca._moments_from_client(job.plan, keys, widths, numbers) ELSE madpca._compute_moments(job.plan) END)
 $$;

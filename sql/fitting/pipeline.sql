@@ -27,6 +27,7 @@ BEGIN
     WHEN 'update' THEN
         job.plan := madpca._plan_update(name, source, caller_path, given);
     WHEN 'refit' THEN  -- it reads no rows
+        job.given := given;
         job.plan.options.solver := given ->> 'solver';
     ELSE
         job.plan := madpca._make_plan(source, caller_path, given, solves => task <> 'moments');
@@ -59,7 +60,7 @@ END $$;
 
 -- Runs a job until it is done, or until it is the client's turn. The client calls again with its answer.
 -- After reading, that is a key and a width for each vector of moments, and the vectors end to end in numbers.
--- After solving, it is the moments that it was handed, the solutions in numbers, and the rest as in _reading and _solved.
+-- After solving, it is the moments that it was handed, the solutions in numbers, and any products or tolerance.
 CREATE OR REPLACE FUNCTION madpca._advance(
     job madpca._job, moments madpca._moments[] DEFAULT NULL, keys text[] DEFAULT NULL, widths integer[] DEFAULT NULL,
     numbers float8[] DEFAULT NULL, products float8[] DEFAULT NULL, reached float8 DEFAULT NULL,
@@ -83,10 +84,10 @@ BEGIN
             job.step := 'check';
             IF job.task = 'refit' THEN  -- its moments come with its model
                 CONTINUE;
-            ELSIF (job).plan.method <> 'client' THEN
-                EXECUTE madpca._fields_sql(solver.read, '$1') INTO moments, products, held, rows_cursor USING job.plan;
-            ELSIF NOT job.has_client THEN
+            ELSIF (job).plan.kernel.in_client AND NOT job.has_client THEN
                 PERFORM madpca._compute_moments(job.plan);  -- which says where that method runs
+            ELSIF NOT madpca._client_reads(job, solver) THEN
+                EXECUTE madpca._fields_sql(solver.read, '$1') INTO moments, products, held, rows_cursor USING job.plan;
             ELSIF solver.summarizes THEN
                 moments := madpca._checked_summaries(job.plan, keys, numbers);
             ELSE
@@ -107,10 +108,11 @@ BEGIN
             END CASE;
         WHEN 'solve' THEN
             job.step := 'judge';
-            IF job.has_client AND (NOT solver.is_wide OR (job).plan.method = 'client') THEN
-                EXECUTE format('SELECT %s($1, $2)', solver.pose) INTO problems USING moments, madpca._options_of(job.model);
+            IF madpca._client_solves(job, solver) THEN
+                EXECUTE format('SELECT %s($1, $2)', solver.pose)
+                INTO problems USING moments, madpca._options_of(job.model);
                 RETURN ROW('{"do": "solve"}', record_send(job), madpca._send_moments(moments), problems,
-                           held, NULL, NULL)::madpca._turn;
+                           NULL, NULL)::madpca._turn;
             END IF;
             EXECUTE madpca._fields_sql(solver.solve, '$1, $2, $3, $4, $5') INTO numbers, reached, passes
             USING job.plan, madpca._options_of(job.model), moments, held, rows_cursor;
@@ -125,7 +127,7 @@ BEGIN
                 job.step := 'announce';
             END IF;
         WHEN 'store' THEN
-            RETURN ROW('{"do": "nothing"}', NULL, NULL, NULL, NULL, job.model,
+            RETURN ROW('{"do": "nothing"}', NULL, NULL, NULL, job.model,
                        madpca._finish(job, moments, numbers, products))::madpca._turn;
         END CASE;
     END LOOP;

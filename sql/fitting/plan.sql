@@ -12,13 +12,12 @@ BEGIN
     plan.rows := madpca._estimate_rows(source, '');
     plan.widths := coalesce(madpca._foreign_widths(source), madpca._widths(source));
     source.width := plan.widths[1];
-    source := madpca._with_pages(source);
-    plan.source := source;
+    plan.source := madpca._with_pages(source);
     plan.options := options;
     plan.group_count := madpca._group_count(plan);
     IF options.sample < 1 THEN
         plan.options.seed := coalesce(options.seed, (random() * 2147483647)::bigint);
-        plan.source := madpca._sampled(source, options.sample, (plan).options.seed);
+        plan.source := madpca._sampled(plan.source, options.sample, (plan).options.seed);
         plan.rows := plan.rows * options.sample;
     END IF;
     RETURN plan;

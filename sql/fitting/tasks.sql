@@ -101,7 +101,8 @@ BEGIN
     END IF;
     options := madpca._read_options(model.options || changes);
     PERFORM madpca._check_solvable(
-        (SELECT max(cardinality(mean)) FROM madpca._fits f WHERE f.model = job.source), options, NOT job.has_client);
+        (SELECT max(cardinality(mean)) FROM madpca._fits f WHERE f.model = job.source), options,
+        options.solved_in_server);
     model.model := job.name;
     model.options := madpca._model_options(options);
     model.solver := solver;

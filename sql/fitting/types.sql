@@ -18,8 +18,7 @@ CREATE TYPE madpca._turn AS (
     work      jsonb,  -- its field "do" is read, wait, solve or nothing
     job       bytea,  -- these two are for the client to hand back
     moments   bytea,
-    problems  bytea,  -- these two are what it solves
-    held      bytea,
+    problems  bytea,  -- from the solver's pose
     model     madpca._models,  -- these two are the result of a job that stores nothing
     fits      madpca._fits[]
 );

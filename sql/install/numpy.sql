@@ -54,10 +54,10 @@ LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 return SD["to_summary"](folded).tolist()
 $$;
 
-CREATE OR REPLACE FUNCTION madpca._numpy_literal(numbers bytea, skipped integer) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._numpy_literal(folded bytea) RETURNS text
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load moments@
-return SD["to_literal"](SD["np"].frombuffer(numbers)[skipped:])
+return SD["to_literal"](SD["products_of"](folded))
 $$;
 
 CREATE OR REPLACE FUNCTION madpca._numpy_solve_folded(folded bytea, recipe json) RETURNS float8[]

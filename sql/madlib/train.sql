@@ -1,4 +1,4 @@
--- pca_train and pca_sparse_train: fit's own steps, with the result written to tables instead of stored.
+-- pca_train and pca_sparse_train: fit's own pipeline, with the result written to tables instead of stored.
 
 -- The options of fit, but for the features.
 CREATE OR REPLACE FUNCTION madpca._madlib_options(

@@ -4,6 +4,11 @@ CREATE OR REPLACE FUNCTION madpca._is_sparse(source madpca._source) RETURNS bool
 LANGUAGE sql STABLE
 RETURN (source).features[1].sparse_sql IS NOT NULL;
 
+-- Whether the plan's kernel does without NumPy.
+CREATE OR REPLACE FUNCTION madpca._in_plain_sql(plan madpca._plan) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (plan).kernel.chunk_form <> 'bytes';
+
 -- A wide solver needs NumPy or else plain SQL, to which cube adds nothing.
 CREATE OR REPLACE FUNCTION madpca._with_wide_method(plan madpca._plan) RETURNS madpca._plan
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -29,9 +34,10 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source madpca._source := plan.source;
     weighted CONSTANT boolean := (source.weight).name IS NOT NULL;
+    stays_sparse CONSTANT boolean := madpca._is_sparse(source) AND NOT madpca._in_plain_sql(plan);
     row_sql text := madpca._row_array_sql(source);
 BEGIN
-    IF plan.method <> 'aggregates' AND madpca._is_sparse(source) THEN
+    IF stays_sparse THEN
         source.features[1].value_sql := source.features[1].sparse_sql;
         source.is_array := false;
         row_sql := format($sql$
@@ -45,12 +51,12 @@ BEGIN
         pack_sql := 'pg_catalog.string_agg(r.x, ''''::pg_catalog.bytea)';
     ELSE
         row_type := CASE WHEN weighted THEN 'double precision' ELSE source.features[1].value_type END || '[]';
-        pack_sql := format(CASE plan.method WHEN 'numpy' THEN 'madpca._numpy_cells(%s)' ELSE '%s' END,
+        pack_sql := format(CASE WHEN (plan).kernel.in_client THEN '%s' ELSE 'madpca._numpy_cells(%s)' END,
                            madpca._pack_sql());
     END IF;
     rows_sql := format('(SELECT %s AS x FROM %s r)', madpca._commas(madpca._keys(source) || row_sql),
-        CASE row_type WHEN 'pg_catalog.bytea' THEN madpca._fenced('{r.*}', madpca._rows_sql(source) || ' r')
-                      ELSE madpca._rows_sql(source) END);
+        CASE WHEN stays_sparse THEN madpca._fenced('{r.*}', madpca._rows_sql(source) || ' r')
+             ELSE madpca._rows_sql(source) END);
 END $$;
 
 -- Reads at least least_bytes from a cursor, or what is left. At its end, returns NULL and rewinds it.

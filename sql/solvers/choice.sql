@@ -50,7 +50,7 @@ BEGIN
         MESSAGE = format('cannot fit %s: %s', (plan).source.name, array_to_string(obstacles, '; ')),
         HINT = concat_ws(' ',
             CASE WHEN (plan).source.groups <> '{}' THEN 'Fit a view of each group.' END,
-            CASE WHEN (madpca._with_wide_method(plan)).method = 'aggregates' THEN
+            CASE WHEN madpca._in_plain_sql(madpca._with_wide_method(plan)) THEN
                 'Set method to client from Python or "madpca fit", which reads the rows out, '
                 'or run "madpca install --plpython" as a superuser and leave method at auto.' END,
             'To need less memory, set a small n_components, or sample; memory_mb can be raised to 4096.');

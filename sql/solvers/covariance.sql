@@ -34,7 +34,7 @@ CREATE OR REPLACE FUNCTION madpca._brief_covariance(plan madpca._plan) RETURNS j
 LANGUAGE sql STABLE SET jit = off SET enable_tidscan = on
 RETURN jsonb_build_object(
     'scans', (SELECT jsonb_agg(c) FROM madpca._scans(plan) AS s, madpca._client_scan(s) AS c),
-    'rows', (plan).rows, 'in_single', madpca._folds_in_single(plan),
+    'rows', (plan).rows,
     'most_connections', CASE WHEN (plan).source.is_parallel THEN madpca._most_processes(plan) ELSE 1 END);
 
 CREATE OR REPLACE FUNCTION madpca._pose_problems(moments madpca._moments[], options madpca._options) RETURNS bytea

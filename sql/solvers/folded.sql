@@ -7,7 +7,7 @@ CREATE OR REPLACE FUNCTION madpca._suits_folding(plan madpca._plan) RETURNS bool
 LANGUAGE sql IMMUTABLE
 RETURN (plan).options.called = 'fit' AND (plan).source.width >= 256
     AND (plan).source.groups = '{}' AND (plan).options.weights IS NULL
-    AND ((plan).method = 'client' OR (plan).method = 'numpy' AND (plan).reader = 'pages');
+    AND ((plan).kernel.in_client OR NOT madpca._in_plain_sql(plan) AND (plan).reader = 'pages');
 
 -- Products in single precision take half the time. They cannot resolve the small end of a spectrum.
 CREATE OR REPLACE FUNCTION madpca._folds_in_single(plan madpca._plan) RETURNS boolean
@@ -56,9 +56,7 @@ DECLARE
 BEGIN
     EXECUTE 'SELECT madpca._numpy_diagonal($1)' INTO summary USING folded;
     moments := madpca._checked_summaries(plan, ARRAY['{}'], summary);
-    IF (plan).options.solved_in_server THEN  -- a client sends the products with its solution
-        EXECUTE 'SELECT madpca._numpy_literal($1, $2)::float8[]' INTO products USING folded, 4 + 3 * (plan).source.width;
-    END IF;
+    EXECUTE 'SELECT madpca._numpy_literal($1)::float8[]' INTO products USING folded;
     RETURN ROW(moments, products, folded, NULL)::madpca._reading;
 END $$;
 
@@ -73,3 +71,10 @@ BEGIN
     INTO solved.solutions USING held, madpca._recipe_json(moments[1], options);
     RETURN solved;
 END $$;
+
+-- The client folds the rows itself, or else fetches what the server folds.
+CREATE OR REPLACE FUNCTION madpca._brief_folded(plan madpca._plan) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN CASE WHEN (plan).kernel.in_client
+    THEN madpca._brief_covariance(plan) || jsonb_build_object('in_single', madpca._folds_in_single(plan))
+    ELSE jsonb_build_object('query', format('SELECT madpca._folded_bytes(%s)', madpca._literal(plan))) END;

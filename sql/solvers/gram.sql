@@ -27,7 +27,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     plan CONSTANT madpca._plan := madpca._with_wide_method(surveyed);
     width CONSTANT integer := (plan).source.width;
-    in_sql CONSTANT boolean := plan.method = 'aggregates';
+    in_sql CONSTANT boolean := madpca._in_plain_sql(plan);
     most_in_vector CONSTANT integer := 16000;
     most_rows CONSTANT bigint := madpca._data_mb(plan.options) / madpca._gram_mb(plan, 1, 0) * 2 + 1;
     counted CONSTANT record := madpca._count_up_to(plan.source, most_rows);
@@ -60,8 +60,7 @@ DECLARE
 BEGIN
     RETURN format('SELECT %s::pg_catalog.text, %s FROM %s r %s HAVING pg_catalog.count(*) > 0 %s',
         madpca._group_key_sql(plan.source, 'r'),
-        CASE plan.method
-            WHEN 'aggregates' THEN 'NULL::pg_catalog.bytea,
+        CASE WHEN madpca._in_plain_sql(plan) THEN 'NULL::pg_catalog.bytea,
                 pg_catalog.array_replace(pg_catalog.array_agg(r.x)::double precision[], NULL, ''NaN'')'
             ELSE wide.pack_sql || ', NULL::double precision[]' END,
         wide.rows_sql, madpca._group_by_sql(plan.source, 'r'), madpca._order_by_sql(plan.source, 'r'));
@@ -85,7 +84,7 @@ BEGIN
     LOOP
         FETCH groups INTO whole;
         EXIT WHEN NOT FOUND;
-        IF plan.method = 'aggregates' THEN
+        IF madpca._in_plain_sql(plan) THEN
             summary := madpca._summary_in_sql(whole.x, layout);
         ELSE
             EXECUTE 'SELECT madpca._numpy_summary(madpca._numpy_summarize(NULL, $1, $2))'
@@ -114,7 +113,7 @@ BEGIN
         FETCH rows_cursor INTO whole;
         recipe := madpca._recipe_of(moments[i], options);
         CONTINUE WHEN recipe IS NULL;
-        IF plan.method = 'aggregates' THEN
+        IF madpca._in_plain_sql(plan) THEN
             solution := madpca._gram_in_sql(whole.x, layout, recipe, madpca._scaling_of(moments[i], options));
         ELSE
             EXECUTE 'SELECT madpca._numpy_solve_rows($1, $2, $3)'

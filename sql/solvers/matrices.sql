@@ -5,7 +5,8 @@
 -- The rows of the matrix in parameter, as columns c1, c2, ...
 CREATE OR REPLACE FUNCTION madpca._matrix_rows_sql(parameter text, n integer) RETURNS text
 LANGUAGE sql STABLE
-RETURN format('(SELECT %s FROM (SELECT %s[i : i + %s] FROM generate_series(1, cardinality(%s), %s) AS i OFFSET 0) AS r(x))',
+RETURN format(
+    '(SELECT %s FROM (SELECT %s[i : i + %s] FROM generate_series(1, cardinality(%s), %s) AS i OFFSET 0) AS r(x))',
     madpca._commas(madpca._numbered('x[#] AS c#', n)), parameter, n - 1, parameter, n);
 
 -- The lower triangle of a'a.

@@ -21,7 +21,7 @@ CREATE OR REPLACE FUNCTION madpca._assess_randomized(plan madpca._plan) RETURNS 
 LANGUAGE sql STABLE
 RETURN ROW('the solver randomized ' || CASE
     WHEN (plan).source.groups <> '{}' THEN 'takes no group_by, since each group would need passes of its own'
-    WHEN (madpca._with_wide_method(plan)).method = 'aggregates'
+    WHEN madpca._in_plain_sql(madpca._with_wide_method(plan))
         THEN 'needs the method numpy or client, since its passes would take hours in SQL'
     WHEN (plan).options.n_components IS NULL THEN 'needs n_components, which with variance is the upper limit'
     WHEN madpca._randomized_mb(plan) > madpca._data_mb(plan.options) THEN format(
@@ -42,8 +42,9 @@ LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     layout CONSTANT json := to_json(madpca._layout(plan));
     rows_cursor CONSTANT refcursor := madpca._open_blocks(plan);
-    query CONSTANT text := format('SELECT madpca._numpy_summarize($1, block, $2) FROM (%s) AS b WHERE block IS NOT NULL',
-                                  madpca._next_block_sql(plan, rows_cursor));
+    query CONSTANT text := format(
+        'SELECT madpca._numpy_summarize($1, block, $2) FROM (%s) AS b WHERE block IS NOT NULL',
+        madpca._next_block_sql(plan, rows_cursor));
     state bytea;
     merged bytea;
     summary float8[];

@@ -4,8 +4,8 @@ CREATE TYPE madpca._solver AS (
     name        text,
     stored_as   text,     -- the solver that a model records
     is_variant  boolean,  -- users cannot ask for it, but another solver's prepare can hand over to it
-    is_wide     boolean,  -- it forms no covariance matrix, and so solves where the rows are read
-    summarizes  boolean,  -- SQL sees only the diagonal of its moments
+    is_wide     boolean,  -- it forms no covariance matrix, and a client solves only if the method is client
+    summarizes  boolean,  -- SQL sees only the diagonal of its moments, so whoever solves must also read
     iterates    boolean,  -- it takes extra_passes, and knows its accuracy only at its end
     assess      regproc,  -- (plan) gives a _verdict
     prepare     regproc,  -- (plan) gives the plan with its method

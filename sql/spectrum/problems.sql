@@ -1,4 +1,4 @@
--- From moments to eigenproblems. Solvers see only numbers, in two flat arrays that hold all the groups:
+-- From moments to eigenproblems. The eigensolvers see only numbers, in two flat arrays that hold all the groups:
 --   a problem is  width, vectors wanted, whether it is graded, then the lower triangle;
 --   a solution is the number of vectors, all the eigenvalues (descending), then the vectors.
 

@@ -42,7 +42,7 @@ def calls(lab):
     yield "_numpy_running($1, true), madpca._numpy_running(NULL, NULL)", block
     yield f"_numpy_merge_two($1, {literal(folded)})", folded
     yield "_numpy_diagonal($1)", folded
-    yield "_numpy_literal($1, 1)", folded
+    yield "_numpy_literal($1)", folded
     yield f"_numpy_solve_folded($1, {RECIPE})", folded
     yield "_numpy_cells($1)", block
     yield f"_numpy_summarize($1, {literal(cells)}, {DENSE})", summary
