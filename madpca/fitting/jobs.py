@@ -56,7 +56,7 @@ def run(
     turn = _start(session, task, name, source, options, replace)
     while turn.work["do"] != "nothing":
         if turn.work["do"] != "solve":
-            worker = WORKERS[turn.work["solver"]](session, turn.work)
+            worker = WORKERS[turn.work["worker"]](session, turn.work)
             answer = worker.read() if turn.work["do"] == "read" else Answer()
         else:
             answer = worker.solve(turn.problems)
@@ -72,7 +72,7 @@ def run(
 def moments(session: Session, source: str, options: Mapping[str, object]) -> list[Moments]:
     turn = _start(session, "moments", None, source, options, False)
     answer = (
-        WORKERS[turn.work["solver"]](session, turn.work).read() if turn.work["do"] == "read" else Answer()
+        WORKERS[turn.work["worker"]](session, turn.work).read() if turn.work["do"] == "read" else Answer()
     )
     arrays = ", ".join(
         f"pg_catalog.array_send(pg_catalog.array_replace({name}, NULL, 'NaN'))"

@@ -128,4 +128,4 @@ class Randomized(Gram):
         return map(self._cells, iter(lambda: self._session.run(self._work["query"]).fetchall()[0][0], None))
 
 
-WORKERS = {"covariance": Covariance, "folded": Folded, "svd": Svd, "gram": Gram, "randomized": Randomized}
+WORKERS = {worker.__name__: worker for worker in (Covariance, Folded, Gram, Svd, Randomized)}

@@ -30,7 +30,7 @@ BEGIN
     IF madpca._client_reads(job, solver) THEN
         EXECUTE format('SELECT %s($1)', solver.brief) INTO brief USING job.plan;
     END IF;
-    turn.work := jsonb_build_object('do', 'read', 'solver', solver.name, 'seconds', coalesce((job).plan.seconds, 0),
+    turn.work := jsonb_build_object('do', 'read', 'worker', solver.worker, 'seconds', coalesce((job).plan.seconds, 0),
         'layout', madpca._layout(job.plan), 'stores', job.stores) || brief;
     turn.job := record_send(job);
     RETURN turn;

@@ -3,6 +3,7 @@
 CREATE TYPE madpca._solver AS (
     name        text,
     stored_as   text,     -- the solver that a model records
+    worker      text,     -- the class in madpca/fitting/workers.py that does the client's share
     is_variant  boolean,  -- users cannot ask for it, but another solver's prepare can hand over to it
     is_wide     boolean,  -- it forms no covariance matrix, and a client solves only if the method is client
     summarizes  boolean,  -- SQL sees only the diagonal of its moments, so whoever solves must also read
