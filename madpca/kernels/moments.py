@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import struct
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -191,15 +190,21 @@ def to_vector(moments: Moments) -> Floats:
     return _flatten(moments, moments.products[np.tri(len(moments.anchor), dtype=bool)])
 
 
-def _unflatten(v: Floats, width: int, products: Floats) -> Moments:
+def _unflatten(v: Floats, width: int) -> Moments:
     anchor, shift, gaps = v[3 : 3 + width], v[3 + width : 3 + 2 * width], v[3 + 2 * width : 4 + 3 * width]
-    return Moments(v[0], v[1], v[2], anchor, shift, gaps, products)
+    return Moments(v[0], v[1], v[2], anchor, shift, gaps, v[4 + 3 * width :])
+
+
+def _from_vector(folded: bytes) -> Moments:
+    v = np.frombuffer(folded)
+    return _unflatten(v, round((2 * len(v) + 4.25) ** 0.5 - 3.5))  # solves len(v) = w (w + 1) / 2 + 3 w + 4
 
 
 def _from_state(state: bytes) -> Moments:
     v = np.frombuffer(state)
     width = round((len(v) - 1.75) ** 0.5 - 1.5)  # solves len(v) = width^2 + 3 width + 4
-    return _unflatten(v, width, v[4 + 3 * width :].reshape(width, width))
+    moments = _unflatten(v, width)
+    return moments._replace(products=moments.products.reshape(width, width))
 
 
 def fold_block(state: bytes | None, block: bytes, weighted: bool) -> bytes:
@@ -216,25 +221,16 @@ def state_to_vector(state: bytes) -> Floats:
     return to_vector(_from_state(state))
 
 
-def _vector_width(vector: Floats) -> int:
-    return round(math.sqrt(2 * len(vector) + 4.25) - 3.5)  # solves len = w (w + 1) / 2 + 3 w + 4
-
-
-def merge_vectors(*folded: bytes) -> bytes:
+def merge_vectors(a: bytes, b: bytes) -> bytes:
     """`merge`, on the bytes of `to_vector`."""
-    parts = []
-    for vector in map(np.frombuffer, folded):
-        width = _vector_width(vector)
-        parts.append(_unflatten(vector, width, vector[4 + 3 * width :]))
-    merged = merge(*parts)
+    merged = merge(_from_vector(a), _from_vector(b))
     return _flatten(merged, merged.products).tobytes()
 
 
 def to_summary(folded: bytes) -> Floats:
     """The bytes of `to_vector`, with only the diagonal of the products."""
-    vector = np.frombuffer(folded)
-    width = _vector_width(vector)
-    return np.append(vector[: 4 + 3 * width], vector[3 + 3 * width + np.arange(1, width + 1).cumsum()])
+    moments = _from_vector(folded)
+    return _flatten(moments, moments.products[np.arange(1, len(moments.anchor) + 1).cumsum() - 1])
 
 
 def products_of(folded: bytes) -> Floats:

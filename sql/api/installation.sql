@@ -9,7 +9,8 @@ CREATE OR REPLACE FUNCTION madpca.methods()
 RETURNS TABLE (method text, available boolean, how_to_enable text)
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN QUERY SELECT m.method, m.available, m.how_to_enable FROM madpca._methods() AS m WHERE NOT m.in_client;
+    RETURN QUERY SELECT k.method, bool_or(k.is_installed), min(k.how_to_enable)
+    FROM madpca._kernels(NULL) WITH ORDINALITY AS k WHERE NOT k.in_client GROUP BY k.method ORDER BY min(k.ordinality);
 END $$;
 COMMENT ON FUNCTION madpca.methods IS
     'The ways to compute moments in this server, slowest first, and how to get the missing ones.';

@@ -1,21 +1,14 @@
 -- Chooses a plan's kernel from the table.
 
--- What is known of each method without a plan.
-CREATE OR REPLACE FUNCTION madpca._methods()
-RETURNS TABLE (method text, available boolean, how_to_enable text, in_client boolean)
-LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT method, bool_or(is_installed), min(how_to_enable), bool_or(in_client)
-    FROM madpca._kernels(NULL) WITH ORDINALITY GROUP BY method ORDER BY min(ordinality);
-$$;
-
 CREATE OR REPLACE FUNCTION madpca._check_method(asked text) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     names text[];
     lack text;
 BEGIN
-    SELECT 'auto'::text || array_agg(method), min(how_to_enable) FILTER (WHERE method = asked AND NOT available)
-    INTO names, lack FROM madpca._methods();
+    SELECT 'auto'::text || array_agg(method ORDER BY place), min(advice) FILTER (WHERE method = asked) INTO names, lack
+    FROM (SELECT method, min(ordinality), CASE WHEN NOT bool_or(is_installed) THEN min(how_to_enable) END
+          FROM madpca._kernels(NULL) WITH ORDINALITY GROUP BY method) AS m(method, place, advice);
     PERFORM madpca._check_option(asked = ANY (names), 'method', asked,
         format('%s or %s', madpca._commas(trim_array(names, 1)), names[cardinality(names)]));
     IF lack IS NOT NULL THEN

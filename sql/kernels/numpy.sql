@@ -7,8 +7,7 @@ LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg
 BEGIN
     RETURN ROW(group_key, vector[1], vector[2]::bigint, vector[3]::bigint,
         vector[4 : 3 + width], vector[4 + width : 3 + 2 * width], vector[5 + 3 * width :],
-        CASE WHEN vector[3] > 0 THEN vector[4 + 2 * width : 4 + 3 * width] END,
-        is_diagonal AND width > 1)::madpca._moments;  -- one feature's diagonal is its whole triangle
+        CASE WHEN vector[3] > 0 THEN vector[4 + 2 * width : 4 + 3 * width] END, is_diagonal)::madpca._moments;
 END $$;
 
 -- The aggregate that packs a chunk's arrays r.x into bytes.
@@ -36,7 +35,8 @@ BEGIN
     THEN
         row_sql := format('ARRAY[%s]', madpca._commas(
             madpca._each('coalesce(%s, ''NaN'')', array_remove(madpca._terms(source) || weight, NULL))));
-        pack_sql := format('pg_catalog.string_agg(%1$s.cube_send(%1$s.cube(r.x)), ''''::pg_catalog.bytea)', cube_schema);
+        pack_sql := format(
+            'pg_catalog.string_agg(%1$s.cube_send(%1$s.cube(r.x)), ''''::pg_catalog.bytea)', cube_schema);
     END IF;
     sql.rows_sql := format('(SELECT %s AS x FROM %s r)',
         madpca._commas(madpca._keys(source) || row_sql), madpca._rows_sql(source));

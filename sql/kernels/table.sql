@@ -22,7 +22,8 @@ BEGIN
         -- name, method, write_sql, suits,
         --     is_installed, how_to_enable, chunk_form, chunk_rows, anchors, in_single, in_client,
         --     row_seconds, group_seconds, start_seconds, stripe_seconds
-        ('pairwise', 'aggregates', 'madpca._pairwise_kernel'::regproc, width <= 56,  -- more is slow to plan, and no faster
+        -- Beyond this width one aggregate per pair is slow to plan, and no faster than tiles.
+        ('pairwise', 'aggregates', 'madpca._pairwise_kernel'::regproc, width <= 56,
             true, NULL, 'stream', 8192, 'centers', false, false,
             1e-9 * (100 + 25 * width + 5.3 * width ^ 2), 3e-5 + merging, 0.03, 0.06),
         ('tiles', 'aggregates', 'madpca._tiles_kernel'::regproc, true,

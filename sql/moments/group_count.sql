@@ -1,19 +1,15 @@
 -- How many groups a source has. The planner may know nothing or be out of date, and counting reads every row.
 
 CREATE OR REPLACE FUNCTION madpca._estimate_rows(source madpca._source, select_list text) RETURNS float8
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN madpca._explain(source.caller_path, format('SELECT %s FROM %s t', select_list, source.name))
-        ->> 'Plan Rows';
-END $$;
+LANGUAGE sql VOLATILE
+RETURN (madpca._explain((source).caller_path, format('SELECT %s FROM %s t', select_list, (source).name))
+    ->> 'Plan Rows')::float8;
 
 CREATE OR REPLACE FUNCTION madpca._count_groups(source madpca._source) RETURNS bigint
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET work_mem = '4MB' AS $$
-BEGIN
-    RETURN (SELECT n FROM madpca._query(source.caller_path, format(
-        'SELECT pg_catalog.count(*) FROM (SELECT DISTINCT %s FROM %s t) g',
-        madpca._commas(madpca._key_columns(source)), source.name), workers => 0) AS q(n bigint));
-END $$;
+LANGUAGE sql STABLE SET work_mem = '4MB'
+RETURN (SELECT n FROM madpca._query((source).caller_path, format(
+    'SELECT pg_catalog.count(*) FROM (SELECT DISTINCT %s FROM %s t) g',
+    madpca._commas(madpca._key_columns(source)), (source).name), workers => 0) AS q(n bigint));
 
 -- The groups in the first fiftieth of the rows, and how many there would be if new ones kept coming at that pace.
 CREATE OR REPLACE FUNCTION madpca._first_groups(

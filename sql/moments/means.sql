@@ -55,19 +55,17 @@ END $$;
 
 -- One group's means from those of its parts, as a correction to one of them.
 CREATE OR REPLACE FUNCTION madpca._pool_group(parts madpca._means[]) RETURNS madpca._means
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (
-        SELECT madpca._corrected_means(
-            parts[1].group_key, array_agg(base ORDER BY j), array_agg(correction ORDER BY j), NULL)
-        FROM generate_series(1, cardinality(parts[1].center)) AS j LEFT JOIN (
-            SELECT j, base, sum(madpca._times(mean - base + residual, share)) AS correction
-            FROM (SELECT cell.*, weight / sum(weight) OVER feature AS share, min(mean) OVER feature AS base
-                  FROM unnest(parts) AS part, unnest(part.center, part.residual, part.weights)
-                      WITH ORDINALITY AS cell(mean, residual, weight, j)
-                  WHERE weight > 0 WINDOW feature AS (PARTITION BY j)) AS present
-            GROUP BY j, base) AS pooled USING (j));
-END $$;
+LANGUAGE sql IMMUTABLE
+RETURN (
+    SELECT madpca._corrected_means(
+        parts[1].group_key, array_agg(base ORDER BY j), array_agg(correction ORDER BY j), NULL)
+    FROM generate_series(1, cardinality(parts[1].center)) AS j LEFT JOIN (
+        SELECT j, base, sum(madpca._times(mean - base + residual, share)) AS correction
+        FROM (SELECT cell.*, weight / sum(weight) OVER feature AS share, min(mean) OVER feature AS base
+              FROM unnest(parts) AS part, unnest(part.center, part.residual, part.weights)
+                  WITH ORDINALITY AS cell(mean, residual, weight, j)
+              WHERE weight > 0 WINDOW feature AS (PARTITION BY j)) AS present
+        GROUP BY j, base) AS pooled USING (j));
 
 -- The fill for a source whose parts have each found their own means.
 CREATE OR REPLACE FUNCTION madpca._pool_means(source madpca._source, parts madpca._means[])

@@ -52,8 +52,7 @@ RETURN format('SELECT %s FROM %s %s',
     madpca._commas(madpca._keys(source, 'r') || (sql).chunk_columns), from_sql, madpca._group_by_sql(source));
 
 -- The query of each group's moments in a range of chunks.
-CREATE OR REPLACE FUNCTION madpca._range_sql(source madpca._source, sql madpca._kernel_sql, chunks_sql text)
-RETURNS text
+CREATE OR REPLACE FUNCTION madpca._range_sql(source madpca._source, chunks madpca._chunks) RETURNS text
 LANGUAGE sql STABLE
-RETURN format('SELECT (m).* FROM %s q', madpca._fenced(ARRAY[(sql).range_select || ' AS m'], concat(
-    chunks_sql, ' c', (sql).range_clauses, madpca._group_by_sql(source, 'c'), ' HAVING pg_catalog.count(*) > 0')));
+RETURN format('SELECT (m).* FROM %s q', madpca._fenced(ARRAY[(chunks).select_sql || ' AS m'],
+    (chunks).from_sql || madpca._group_by_sql(source, 'c') || ' HAVING pg_catalog.count(*) > 0'));

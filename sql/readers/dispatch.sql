@@ -4,27 +4,27 @@
 CREATE OR REPLACE FUNCTION madpca._plan_moments(plan madpca._plan) RETURNS madpca._plan
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    sharded madpca._plan;
+    local_plan madpca._plan;
     obstacle text;
 BEGIN
     PERFORM madpca._check_memory(plan);
-    plan := madpca._plan_locally(plan);
+    local_plan := madpca._plan_locally(plan);
+    plan := local_plan;
     IF (plan).source.tid_sql IS NOT NULL OR (plan).kernel.in_client THEN
-        RETURN plan;
+        RETURN local_plan;
     ELSIF (madpca._distribution((plan).source.relation)).is_managed THEN
-        sharded := plan;
-        sharded.reader := 'citus';
+        plan.reader := 'citus';
         obstacle := madpca._citus_obstacle(plan.source);
     ELSIF madpca._has_foreign_leaves((plan).source.relation) THEN
-        sharded := madpca._with_kernel(plan, 'aggregates');
-        sharded.reader := 'postgres_fdw';
+        plan := madpca._with_kernel(plan, 'aggregates');
+        plan.reader := 'postgres_fdw';
         obstacle := madpca._foreign_obstacle(plan);
     END IF;
     IF obstacle IS NOT NULL THEN
         PERFORM madpca._report_gathering((plan).source.name, obstacle);
-        RETURN plan;
+        RETURN local_plan;
     END IF;
-    RETURN coalesce(sharded, plan);
+    RETURN plan;
 END $$;
 
 -- Whether any products are taken in single precision. Citus workers choose their own kernels.
@@ -48,11 +48,11 @@ BEGIN
         plan.source.conditions := '{}';  -- each part draws its own sample
     END IF;
     BEGIN
-        FOR scan IN SELECT * FROM madpca._by_width(plan) LOOP
+        FOR scan IN SELECT * FROM madpca._scans(plan) LOOP
             moments := moments || CASE plan.reader
                 WHEN 'citus' THEN madpca._citus_moments(scan)
                 WHEN 'postgres_fdw' THEN madpca._foreign_moments(scan)
-                ELSE madpca._local_moments(madpca._with_fill(scan)) END;
+                ELSE madpca._local_moments(scan) END;
         END LOOP;
         IF is_sharded OR cardinality(plan.widths) > 1 THEN
             moments := madpca._merge_groups(

@@ -25,18 +25,14 @@ RETURN (
     WHERE f.ftrelid = relation AND p.proname = 'postgres_fdw_handler');
 
 CREATE OR REPLACE FUNCTION madpca._has_foreign_leaves(relation oid) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN EXISTS (SELECT FROM unnest(madpca._leaves(relation)) AS leaf
-        WHERE madpca._server_of(leaf) IS NOT NULL);
-END $$;
+LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM unnest(madpca._leaves(relation)) AS leaf
+    WHERE madpca._server_of(leaf) IS NOT NULL);
 
 CREATE OR REPLACE FUNCTION madpca._are_leaves_open(source madpca._source) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (SELECT bool_and(madpca._is_open_to_caller(source, relation))
-            FROM unnest(source.relation || madpca._leaves(source.relation)) AS relation);
-END $$;
+LANGUAGE sql STABLE
+RETURN (SELECT bool_and(madpca._is_open_to_caller(source, relation))
+        FROM unnest((source).relation || madpca._leaves((source).relation)) AS relation);
 
 -- The one length of the arrays in foreign tables, found without fetching any; else NULL.
 CREATE OR REPLACE FUNCTION madpca._foreign_widths(source madpca._source) RETURNS integer[]
@@ -142,21 +138,6 @@ BEGIN
             madpca._group_by_sql(source, 'r'), most + 1), workers => 0) AS q(group_key jsonb, key_texts text[]));
 END $$;
 
--- The means that fill the gaps of each of the groups, in their order.
-CREATE OR REPLACE FUNCTION madpca._fills_for(plan madpca._plan, groups madpca._remote_rows[])
-RETURNS madpca._group_values[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-    fills madpca._group_values[];
-BEGIN
-    EXECUTE format('SELECT ARRAY(SELECT f.v FROM %s g LEFT JOIN %s f ON %s ORDER BY g.ordinality)',
-        madpca._with_keys_sql(plan.source, '(SELECT group_key, ordinality FROM unnest($1) WITH ORDINALITY)'),
-        madpca._with_keys_sql(plan.source, '(SELECT v, v.group_key FROM unnest($2) AS v)'),
-        madpca._same_group_sql(plan.source, 'g', 'f'))
-    INTO fills USING groups, plan.fill;
-    RETURN fills;
-END $$;
-
 -- Where a connection breaks, postgres_fdw does not say which. The server that no longer answers is the one.
 CREATE OR REPLACE FUNCTION madpca._name_lost_server(source madpca._source, cause text) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -203,12 +184,11 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._foreign_moments(plan madpca._plan) RETURNS madpca._moments[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     split record;
     groups madpca._remote_rows[];
     part madpca._plan;
-    fills madpca._group_values[];
     moments madpca._moments[];
 BEGIN
     split := madpca._split_leaves(plan);
@@ -221,10 +201,12 @@ BEGIN
             ARRAY(SELECT madpca._remote_means(g) FROM unnest(groups) AS g)
             || CASE WHEN split.others <> '{}' THEN madpca._column_means(part.source) END);
         part.fill := plan.fill;
-        fills := madpca._fills_for(plan, groups);
     END IF;
-    moments := ARRAY(SELECT madpca._remote_moments(groups[i], fills[i])
-                     FROM generate_series(1, cardinality(groups)) AS i);
+    EXECUTE format('SELECT ARRAY(SELECT madpca._remote_moments(g.r, f.v) FROM %s g LEFT JOIN %s f ON %s)',
+        madpca._with_keys_sql(plan.source, '(SELECT r, r.group_key FROM unnest($1) AS r)'),
+        madpca._with_keys_sql(plan.source, '(SELECT v, v.group_key FROM unnest($2) AS v)'),
+        madpca._same_group_sql(plan.source, 'g', 'f'))
+    INTO moments USING groups, plan.fill;
     RETURN moments || CASE WHEN split.others <> '{}' THEN madpca._local_moments(part) END;
 EXCEPTION WHEN connection_exception OR admin_shutdown OR crash_shutdown THEN
     IF SQLSTATE <> '08001' THEN  -- a failure to connect names the server already

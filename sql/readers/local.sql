@@ -21,10 +21,11 @@ BEGIN
     RETURN plan;
 END $$;
 
--- One plan for each length of array. A shorter one may suit another kernel of the method.
-CREATE OR REPLACE FUNCTION madpca._by_width(plan madpca._plan) RETURNS SETOF madpca._plan
+-- One plan for each length of array, with the means that fill its gaps if this server reads its rows.
+CREATE OR REPLACE FUNCTION madpca._scans(plan madpca._plan) RETURNS SETOF madpca._plan
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    is_local CONSTANT boolean := plan.reader IN ('pages', 'cursor');
     scan madpca._plan;
     width integer;
 BEGIN
@@ -35,20 +36,14 @@ BEGIN
             scan.source.conditions := (plan).source.conditions || format(
                 'coalesce(nullif(pg_catalog.cardinality(%s), 0), %s) = %s',
                 (plan).source.features[1].value_sql, plan.widths[1], width);
-            scan := madpca._with_kernel(scan, plan.method);
-            scan.reader := madpca._local_reader(scan);
+            scan := madpca._with_kernel(scan, plan.method);  -- a shorter array may suit another of its kernels
+            scan.reader := CASE WHEN is_local THEN madpca._local_reader(scan) ELSE plan.reader END;
+        END IF;
+        IF is_local AND (plan).options.missing = 'mean' THEN
+            scan.fill := madpca._as_fill(madpca._column_means(scan.source));
         END IF;
         RETURN NEXT scan;
     END LOOP;
-END $$;
-
-CREATE OR REPLACE FUNCTION madpca._with_fill(plan madpca._plan) RETURNS madpca._plan
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF (plan).options.missing = 'mean' THEN
-        plan.fill := madpca._as_fill(madpca._column_means(plan.source));
-    END IF;
-    RETURN plan;
 END $$;
 
 -- One pass over the rows.

@@ -34,21 +34,20 @@ BEGIN
         FROM unnest(madpca._page_counts((plan).source.tables)) AS n);
 END $$;
 
--- The plan with its rows cut down to the chunk that starts at page "page".
-CREATE OR REPLACE FUNCTION madpca._for_one_chunk(plan madpca._plan, chunk_pages bigint) RETURNS madpca._plan
+-- The chunks of chunk_pages pages each whose first pages are generate_series(series_sql).
+CREATE OR REPLACE FUNCTION madpca._page_chunks(
+    plan madpca._plan, anchors madpca._group_values[], chunk_pages bigint, series_sql text) RETURNS madpca._chunks
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    sql madpca._kernel_sql;
 BEGIN
     plan.source.conditions := (plan).source.conditions
         || madpca._page_range_sql((plan).source.tid_sql, 'chunk.page', 'chunk.page + ' || chunk_pages);
-    RETURN plan;
+    sql := madpca._write_kernel(plan, anchors);
+    RETURN ROW(sql.range_select, format(
+        '(SELECT c.* FROM pg_catalog.generate_series(%s) AS chunk(page), LATERAL (%s OFFSET 0) c) c%s', series_sql,
+        madpca._chunk_sql(plan.source, sql, sql.rows_sql || ' r'), sql.range_clauses), NULL)::madpca._chunks;
 END $$;
-
--- A subquery of the chunks whose first pages are generate_series(series_sql).
-CREATE OR REPLACE FUNCTION madpca._page_chunks_sql(source madpca._source, sql madpca._kernel_sql, series_sql text)
-RETURNS text
-LANGUAGE sql STABLE
-RETURN format('(SELECT c.* FROM pg_catalog.generate_series(%s) AS chunk(page), LATERAL (%s OFFSET 0) c)',
-    series_sql, madpca._chunk_sql(source, sql, (sql).rows_sql || ' r'));
 
 CREATE OR REPLACE FUNCTION madpca._scan_pages(
     plan madpca._plan, anchors madpca._group_values[]) RETURNS madpca._moments[]
@@ -56,7 +55,6 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     chunk_pages CONSTANT bigint := madpca._chunk_pages(plan);
     chunks CONSTANT bigint := madpca._last_page((plan).source.tables) / chunk_pages + 1;
-    sql CONSTANT madpca._kernel_sql := madpca._write_kernel(madpca._for_one_chunk(plan, chunk_pages), anchors);
     -- Enough stripes to even out the workers and to show progress, but each must be worth its merge and its plan.
     stripe_seconds CONSTANT float8 := (plan).kernel.stripe_seconds + 4 * plan.group_count * (plan).kernel.group_seconds
         + 4 * (cardinality((plan).source.tables) - 1) * (1e-4 + 1e-5 * (plan).source.width);
@@ -69,8 +67,8 @@ DECLARE
         FROM generate_series(0, stripes - 1) AS s);
     query CONSTANT text := format('SELECT madpca._merge(m) FROM (%s) AS stripes GROUP BY group_key LIMIT %s',
                                   array_to_string(calls, ' UNION ALL '), madpca._most_groups(plan) + 1);
-    range_sql CONSTANT text := madpca._range_sql(plan.source, sql,
-        madpca._page_chunks_sql(plan.source, sql, format('$1, $2, %s::bigint', chunk_pages)));
+    range_sql CONSTANT text := madpca._range_sql(plan.source,
+        madpca._page_chunks(plan, anchors, chunk_pages, format('$1, $2, %s::bigint', chunk_pages)));
     parts madpca._moments[];
 BEGIN
     parts := ARRAY(SELECT q.m FROM madpca._query(

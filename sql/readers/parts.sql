@@ -9,17 +9,15 @@ RETURN hashtextextended(madpca._qualified(relation), coalesce(seed, 0));
 -- The tables end to end, with what a sample and page ranges need.
 CREATE OR REPLACE FUNCTION madpca._union_sql(plan madpca._plan, tables oid[], with_addresses boolean)
 RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (
-        SELECT '(' || string_agg(format('SELECT %s FROM %s t',
-            concat_ws(', ', madpca._used_columns_sql(plan.source),
-                CASE WHEN with_addresses THEN 't.ctid AS madpca_ctid, t.tableoid' END),
-            -- A partitioned table stands for its partitions. The children of any other are listed themselves.
-            CASE WHEN c.relkind <> 'p' THEN 'ONLY ' ELSE '' END || madpca._qualified(c.oid)),
-            ' UNION ALL ' ORDER BY c.oid) || ')'
-        FROM pg_class c WHERE c.oid = ANY (tables));
-END $$;
+LANGUAGE sql STABLE
+RETURN (
+    SELECT '(' || string_agg(format('SELECT %s FROM %s t',
+        concat_ws(', ', madpca._used_columns_sql((plan).source),
+            CASE WHEN with_addresses THEN 't.ctid AS madpca_ctid, t.tableoid' END),
+        -- A partitioned table stands for its partitions. The children of any other are listed themselves.
+        CASE WHEN c.relkind <> 'p' THEN 'ONLY ' ELSE '' END || madpca._qualified(c.oid)),
+        ' UNION ALL ' ORDER BY c.oid) || ')'
+    FROM pg_class c WHERE c.oid = ANY (tables));
 
 CREATE OR REPLACE FUNCTION madpca._plan_part(plan madpca._plan, tables oid[]) RETURNS madpca._plan
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
@@ -53,13 +51,11 @@ END $$;
 
 -- Whether reading a partition or shard in the relation's stead shows the caller no more than it may see.
 CREATE OR REPLACE FUNCTION madpca._is_open_to_caller(source madpca._source, relation oid) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN NOT row_security_active(relation)
-        AND has_schema_privilege((SELECT relnamespace FROM pg_class WHERE oid = relation), 'USAGE')
-        AND (SELECT bool_and(has_column_privilege(relation, name, 'SELECT'))
-             FROM unnest(madpca._used_columns(source)) AS name);
-END $$;
+LANGUAGE sql STABLE
+RETURN NOT row_security_active(relation)
+    AND has_schema_privilege((SELECT relnamespace FROM pg_class WHERE oid = relation), 'USAGE')
+    AND (SELECT bool_and(has_column_privilege(relation, name, 'SELECT'))
+         FROM unnest(madpca._used_columns(source)) AS name);
 
 CREATE OR REPLACE FUNCTION madpca._report_gathering(relation_name text, reason text) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

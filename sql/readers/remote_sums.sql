@@ -4,28 +4,24 @@
 
 -- Each feature of a row t. An array is subscripted before it is cast, because array casts are not sent.
 CREATE OR REPLACE FUNCTION madpca._remote_terms(source madpca._source) RETURNS text[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT CASE WHEN source.is_array THEN format('t.%I[%s]::double precision', source.features[1].name, j)
-                    ELSE source.features[j].value_sql END
-        FROM generate_series(1, source.width) AS j);
-END $$;
+LANGUAGE sql STABLE
+RETURN ARRAY(
+    SELECT CASE WHEN (source).is_array THEN format('t.%I[%s]::double precision', (source).features[1].name, j)
+                ELSE (source).features[j].value_sql END
+    FROM generate_series(1, (source).width) AS j);
 
 -- One SELECT per table. A sample goes by the rows' addresses, as it does in a local table.
 CREATE OR REPLACE FUNCTION madpca._remote_sql(
     plan madpca._plan, tables oid[], select_list text, condition text, group_by text DEFAULT '') RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (
-        SELECT string_agg(format('SELECT %s FROM ONLY %s t WHERE %s%s', select_list, madpca._qualified(relation),
-            concat_ws(' AND ', condition, (plan).source.weight.value_sql || ' IS DISTINCT FROM 0',
-                CASE WHEN (plan).options.sample < 1 THEN madpca._chance_sql(format(
-                    'pg_catalog.hashtidextended(t.ctid, %L)', madpca._seed_for((plan).options.seed, relation)),
-                    (plan).options.sample) END),
-            group_by), ' UNION ALL ')
-        FROM unnest(tables) AS relation);
-END $$;
+LANGUAGE sql STABLE
+RETURN (
+    SELECT string_agg(format('SELECT %s FROM ONLY %s t WHERE %s%s', select_list, madpca._qualified(relation),
+        concat_ws(' AND ', condition, (plan).source.weight.value_sql || ' IS DISTINCT FROM 0',
+            CASE WHEN (plan).options.sample < 1 THEN madpca._chance_sql(format(
+                'pg_catalog.hashtidextended(t.ctid, %L)', madpca._seed_for((plan).options.seed, relation)),
+                (plan).options.sample) END),
+        group_by), ' UNION ALL ')
+    FROM unnest(tables) AS relation);
 
 -- Each aggregate, added up over the tables. The tables of one statement run at once if their servers are
 -- async_capable. Statements are kept short, since planning one takes the square of its aggregates.

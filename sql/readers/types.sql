@@ -1,4 +1,7 @@
--- The records of the readers of sharded tables.
+-- The records that the readers use.
+
+-- A kernel's SQL over a range of chunks. Only the reader "cursor" has a cursor, which its caller must close.
+CREATE TYPE madpca._chunks AS (select_sql text, from_sql text, rows_cursor refcursor);
 
 -- The rows of one group in some foreign tables.
 CREATE TYPE madpca._remote_rows AS (
