@@ -7,14 +7,12 @@ BEGIN
     RETURN ARRAY(SELECT replace(template, '#', i::text) FROM generate_series(1, n) AS i);
 END $$;
 
--- format(template, first[i], second[i], third[i], i) for each i.
+-- format(template, first[i], second[i], third[i]) for each i.
 CREATE OR REPLACE FUNCTION madpca._each(
     template text, first text[], second text[] DEFAULT NULL, third text[] DEFAULT NULL) RETURNS text[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN ARRAY(
-        SELECT format(template, a, b, c, i)
-        FROM unnest(first, second, third) WITH ORDINALITY AS item(a, b, c, i) ORDER BY i);
+    RETURN ARRAY(SELECT format(template, a, b, c) FROM unnest(first, second, third) AS item(a, b, c));
 END $$;
 
 -- 1, 2, ... for as many as there are items, to give to _each.

@@ -86,8 +86,9 @@ DECLARE
     source madpca._source;
     outputs madpca._madlib_outputs;
 BEGIN
-    PERFORM madpca._check_plain(model, 'MADlib');
-    IF options.whiten THEN
+    IF model.options ? 'kinds' THEN
+        PERFORM madpca._refuse_kinds(model, 'MADlib');
+    ELSIF options.whiten THEN
         RAISE feature_not_supported USING HINT = 'Refit it with whiten => false, and export that.',
             MESSAGE = format('model "%s" whitens its scores, which MADlib''s tables cannot express', name);
     ELSIF options.scale THEN

@@ -1,11 +1,5 @@
 -- What a model records of the columns that it reads.
 
--- The kinds that the model names, for columns that stand in the order of its own.
-CREATE OR REPLACE FUNCTION madpca._kinds_for(model madpca._models, names text[]) RETURNS jsonb
-LANGUAGE sql STABLE
-RETURN (SELECT jsonb_object_agg(names[array_position((model).columns, key)], value)
-        FROM jsonb_each((model).options -> 'kinds'));
-
 -- For each of the model's columns, the template that turns its number back into its value.
 CREATE OR REPLACE FUNCTION madpca._undo_sql(model madpca._models) RETURNS text[]
 LANGUAGE sql STABLE
@@ -13,14 +7,12 @@ RETURN ARRAY(
     SELECT coalesce(k.undo_sql, '%s') FROM unnest((model).columns) WITH ORDINALITY AS c(name, place)
     LEFT JOIN madpca._kinds() AS k ON k.name = (model).options -> 'kinds' ->> c.name ORDER BY c.place);
 
--- For whatever takes a row's values as they are, and so could only give wrong scores for other kinds.
-CREATE OR REPLACE FUNCTION madpca._check_plain(model madpca._models, taker text) RETURNS void
+-- For whatever takes a row's values as they are, and so could only give wrong scores for a model that names kinds.
+CREATE OR REPLACE FUNCTION madpca._refuse_kinds(model madpca._models, taker text) RETURNS void
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF model.options ? 'kinds' THEN
-        RAISE feature_not_supported USING HINT = 'Use apply.', MESSAGE = format(
-            '%s takes plain numbers, but model "%s" has the features %s', taker, model.model, model.options -> 'kinds');
-    END IF;
+    RAISE feature_not_supported USING HINT = 'Use apply.', MESSAGE = format(
+        '%s takes plain numbers, but model "%s" has the features %s', taker, model.model, model.options -> 'kinds');
 END $$;
 
 -- A model of version 0.1.0 has no record of its types. They are those of its source, if its keys bear that out.

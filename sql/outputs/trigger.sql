@@ -16,7 +16,9 @@ DECLARE
 BEGIN
     source.relation := link.relation;
     source.name := link.relation::text;
-    source.features := madpca._as_features(inputs[:width], madpca._kinds_for(model, link.inputs));
+    source.features := madpca._as_features(inputs[:width], (  -- an input may have been renamed
+        SELECT jsonb_object_agg(link.inputs[array_position(model.columns, k.key)], k.value)
+        FROM jsonb_each(model.options -> 'kinds') AS k));
     source.groups := inputs[width + 1:];
     source.is_array := model.is_array;
     FOR i IN 1 .. cardinality(key_names) LOOP
@@ -32,7 +34,7 @@ CREATE OR REPLACE FUNCTION madpca._row_scores_sql(source madpca._source) RETURNS
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     features CONSTANT madpca._feature[] := source.features;
-    scores_sql text := format('madpca._project($2, %s, m.group_key)', CASE
+    scores_sql text := format('madpca._project($2, %s, m.group_key, is_made => true)', CASE
         -- A model that fills in missing values does so for a missing array too.
         WHEN source.is_array THEN format(
             'coalesce(%s::float8[], array_fill(NULL::float8, ARRAY[cardinality(m.mean)]))', features[1].value_sql)

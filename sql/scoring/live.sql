@@ -3,7 +3,8 @@
 -- What a view's query takes for granted about its model.
 CREATE OR REPLACE FUNCTION madpca._inputs_of(columns text[], is_array boolean, options jsonb) RETURNS jsonb
 LANGUAGE sql STABLE PARALLEL SAFE
-RETURN jsonb_build_object('columns', columns, 'is_array', is_array, 'group_by', options -> 'group_by');
+RETURN jsonb_build_object('columns', columns, 'is_array', is_array, 'group_by', options -> 'group_by')
+    || jsonb_strip_nulls(jsonb_build_object('kinds', options -> 'kinds'));
 
 CREATE OR REPLACE FUNCTION madpca._refuse_view(name text, is_dropped boolean) RETURNS boolean
 LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1 SET search_path = pg_catalog, pg_temp AS $$

@@ -53,12 +53,17 @@ BEGIN
     RETURN madpca._deviations(x[:], n.center, n.residual, n.gap, n.scale);
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._project(model text, x float8[], group_key jsonb) RETURNS float8[]
+-- x holds the columns' own values, unless the caller has made the features' numbers of them.
+CREATE OR REPLACE FUNCTION madpca._project(model text, x float8[], group_key jsonb, is_made boolean DEFAULT false)
+RETURNS float8[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     stored CONSTANT madpca._models := madpca._find_model(model);
     n CONSTANT madpca._numbers := madpca._find_numbers(stored, group_key);
 BEGIN
+    IF stored.options ? 'kinds' AND NOT is_made THEN
+        PERFORM madpca._refuse_kinds(stored, 'project');
+    END IF;
     RETURN madpca._each_over(madpca._row_scores(n.components, madpca._standardize(stored, n, x)), n.divisors);
 END $$;
 
@@ -74,7 +79,9 @@ DECLARE
     residuals CONSTANT float8[] := madpca._row_residuals(components, z, scores);
     t2_parts float8[] := array_fill(0::float8, ARRAY[coalesce(cardinality(z), 0)]);
 BEGIN
-    IF z IS NULL THEN
+    IF stored.options ? 'kinds' THEN
+        PERFORM madpca._refuse_kinds(stored, 'explain_outlier');
+    ELSIF z IS NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = CASE WHEN n.mean IS NULL
             THEN format('model "%s" has no group %s', model, group_key) ELSE 'the row has a missing value' END;
     END IF;
