@@ -98,10 +98,8 @@ BEGIN
         WHERE g.tgrelid = f.oid AND g.tgname = t.trigger_name);
 END $$;
 
--- Corrects the scores in tables that were without their triggers for a time: those given, or else the whole family.
--- They must be locked.
-CREATE OR REPLACE FUNCTION madpca._correct_scores(
-    link madpca._link, caller_path text, tables regclass[] DEFAULT NULL) RETURNS void
+-- Corrects the scores in tables that were without their triggers for a time. They must be locked.
+CREATE OR REPLACE FUNCTION madpca._correct_scores(link madpca._link, caller_path text, tables oid[]) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
     -- An old snapshot hides a row's latest change, but locking the row then fails.
@@ -109,12 +107,10 @@ DECLARE
         CASE WHEN current_setting('transaction_isolation') <> 'read committed' THEN 'FOR NO KEY UPDATE' END);
     corrected CONSTANT bigint := (
         SELECT sum(madpca._write_scores(madpca._link_of(f.oid, link.column_name), caller_path, rows_clause))
-        FROM madpca._family(link.relation) f WHERE f.relkind = 'r' AND (tables IS NULL OR f.oid = ANY (tables)));
+        FROM madpca._family(link.relation) f WHERE f.relkind = 'r' AND f.oid = ANY (tables));
     checked record;
 BEGIN
-    FOR checked IN
-        SELECT * FROM madpca._unchecked_partitions(link) WHERE is_owned AND (tables IS NULL OR part = ANY (tables))
-    LOOP
+    FOR checked IN SELECT * FROM madpca._unchecked_partitions(link) WHERE is_owned AND part = ANY (tables) LOOP
         EXECUTE format('COMMENT ON TRIGGER %I ON %s IS %L',
             checked.trigger_name, checked.part, 'madpca has checked the scores that this partition came with.');
     END LOOP;
@@ -135,14 +131,7 @@ BEGIN
     UPDATE madpca._models SET last_filled_at = now() WHERE model = name;
 END $$;
 
--- The tables with a column that version 0.1.0 filled, or with a link that LIKE copied. Of every role.
-CREATE OR REPLACE FUNCTION madpca._links_to_upgrade() RETURNS SETOF regclass
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN QUERY SELECT DISTINCT relation FROM madpca._all_links() WHERE digest IS NULL;
-END $$;
-
--- Guards those columns of one table. Returns what stopped it for some of them, or NULL.
+-- Guards the columns that version 0.1.0 filled, or whose link LIKE copied. Returns what stopped it for some, or NULL.
 CREATE OR REPLACE FUNCTION madpca._upgrade_links(table_oid regclass) RETURNS text
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -161,7 +150,7 @@ BEGIN
             END IF;
             link.digest := madpca._stored_digest(link.model);
             PERFORM madpca._guard(link);
-            PERFORM madpca._correct_scores(link, path);
+            PERFORM madpca._correct_scores(link, path, madpca._family_tables(table_oid));
         -- The table's own triggers and constraints run here, so the error can be of any kind.
         EXCEPTION WHEN OTHERS THEN
             problems := problems || format('column "%s": %s', link.column_name, SQLERRM);

@@ -12,18 +12,6 @@ BEGIN
         'cannot fill a column of %s: it is not a local table that this role can read whole', relation);
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._table_to_fill(model madpca._models, relation oid, caller_path text)
-RETURNS madpca._source
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    source CONSTANT madpca._source := madpca._with_pages(madpca._source_for(model, relation, caller_path));
-BEGIN
-    IF source.tid_sql IS NULL AND EXISTS (SELECT FROM madpca._family(relation) WHERE relkind <> 'p') THEN
-        PERFORM madpca._refuse_to_fill(relation);
-    END IF;
-    RETURN source;
-END $$;
-
 -- Adds the column, or checks that the one there can hold the model's scores.
 CREATE OR REPLACE FUNCTION madpca._prepare_column(
     model madpca._models, source madpca._source, column_name text, asked_layout text) RETURNS void
@@ -135,7 +123,7 @@ BEGIN
     WHERE l.column_name = link.column_name AND NOT l.is_inherited;
     EXECUTE format('ALTER TABLE %s ADD CONSTRAINT %I CHECK (madpca._filled_by(%L, %L, %I IS NULL)) NOT VALID',
         link.relation, 'madpca_' || link.id, encode(convert_to(link.model, 'UTF8'), 'hex'), link.id, link.column_name);
-    PERFORM madpca._drop_idle_triggers(ARRAY(SELECT oid FROM madpca._family(link.relation)));
+    PERFORM madpca._drop_idle_triggers(madpca._family_tables(link.relation));
 END $$;
 
 -- Leaves the column linked to the model, guarded, and right or NULL in every row. The table must be locked.
@@ -177,7 +165,7 @@ BEGIN
         PERFORM madpca._guard(link);
     END IF;
     IF NOT (overwrite OR is_new OR was_guarded) THEN
-        PERFORM madpca._correct_scores(link, source.caller_path);
+        PERFORM madpca._correct_scores(link, source.caller_path, madpca._family_tables(link.relation));
     END IF;
 END $$;
 
@@ -215,7 +203,10 @@ BEGIN
     END IF;
 
     model := madpca._find_model(name);
-    source := madpca._table_to_fill(model, relation, caller_path);
+    source := madpca._with_pages(madpca._source_for(model, relation, caller_path));
+    IF source.tid_sql IS NULL AND EXISTS (SELECT FROM madpca._family(relation) WHERE relkind <> 'p') THEN
+        PERFORM madpca._refuse_to_fill(relation);
+    END IF;
     IF link.model = name AND NOT overwrite THEN
         PERFORM madpca._check_can_resume(link, model);
     ELSIF (link.model = name AND coalesce(link.digest = madpca._stored_digest(name), true)) IS NOT TRUE THEN

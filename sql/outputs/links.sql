@@ -16,6 +16,10 @@ BEGIN
     SELECT c.* FROM family JOIN pg_class c ON c.oid = member ORDER BY c.oid;
 END $$;
 
+CREATE OR REPLACE FUNCTION madpca._family_tables(relation oid) RETURNS oid[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT oid FROM madpca._family(relation));
+
 -- Our triggers on a table, with the arguments that trigger.sql describes.
 CREATE OR REPLACE FUNCTION madpca._triggers(of_relation oid)
 RETURNS TABLE (id text, computes boolean, digest text, cause text, trigger_name name, is_copy boolean,
@@ -144,7 +148,7 @@ BEGIN
     IF link.id IS NOT NULL THEN
         PERFORM madpca._unlink(link);
     END IF;
-    had_triggers := madpca._drop_idle_triggers(ARRAY(SELECT oid FROM madpca._family(relation)));
+    had_triggers := madpca._drop_idle_triggers(madpca._family_tables(relation));
     IF link.id IS NULL AND NOT had_triggers THEN
         RAISE undefined_object USING HINT = 'The function filled_columns lists those that are.',
             MESSAGE = format('column "%s" of %s is not filled by a model', name, relation);

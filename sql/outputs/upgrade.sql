@@ -34,5 +34,6 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._outputs_to_upgrade() RETURNS SETOF regclass
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN QUERY SELECT view FROM madpca._views() WHERE has_constants UNION ALL SELECT madpca._links_to_upgrade();
+    RETURN QUERY SELECT view FROM madpca._views() WHERE has_constants
+    UNION ALL SELECT DISTINCT relation FROM madpca._all_links() WHERE digest IS NULL;
 END $$;

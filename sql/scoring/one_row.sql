@@ -1,21 +1,22 @@
 -- One row at a time, by plain arithmetic: generating and planning a query would cost more than it saves.
 
--- NULL for a group that the model does not have.
-CREATE OR REPLACE FUNCTION madpca._find_numbers(stored madpca._models, key jsonb) RETURNS madpca._numbers
+-- Without mean and std_devs, which scores do not need. NULL for a group that the model does not have.
+CREATE OR REPLACE FUNCTION madpca._find_numbers(name text, options jsonb, key jsonb) RETURNS madpca._numbers
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     numbers madpca._numbers;
     stored_key jsonb;
 BEGIN
-    SELECT n.* INTO numbers FROM madpca._fits f,
-        madpca._fit_numbers(stored.options, f.mean, f.mean_residual, f.scale, f.components, f.eigenvalues, f.n_components) n
-    WHERE f.model = stored.model AND jsonb_hash(f.group_key) = jsonb_hash(key) AND f.group_key = key
+    SELECT n.width, n.k, n.fills, NULL, n.scale, n.center, n.residual, n.gap, n.components, NULL, n.divisors
+    INTO numbers FROM madpca._fits f,
+        madpca._fit_numbers(options, f.mean, f.mean_residual, f.scale, f.components, f.eigenvalues, f.n_components) n
+    WHERE f.model = name AND jsonb_hash(f.group_key) = jsonb_hash(key) AND f.group_key = key
         AND f.n_components > 0;
     IF FOUND THEN
         RETURN numbers;
     END IF;
-    stored_key := madpca._stored_key(stored.model, key);
-    RETURN CASE WHEN stored_key <> key THEN madpca._find_numbers(stored, stored_key) END;
+    stored_key := madpca._stored_key(name, key);
+    RETURN CASE WHEN stored_key <> key THEN madpca._find_numbers(name, options, stored_key) END;
 END $$;
 
 -- The name, for a client that has laid out a row by the model as it read it. A replaced model may take another row.
@@ -33,13 +34,12 @@ BEGIN
     RETURN name;
 END $$;
 
--- The row less its center, over its scale. NULL if a value is missing and the model does not fill it in.
-CREATE OR REPLACE FUNCTION madpca._standardize(model madpca._models, n madpca._numbers, x float8[])
-RETURNS float8[]
+-- Whether a row gets scores. An infinity or another length is an error.
+CREATE OR REPLACE FUNCTION madpca._can_score(model madpca._models, n madpca._numbers, x float8[]) RETURNS boolean
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF x IS NULL OR n.width IS NULL THEN
-        RETURN NULL;
+        RETURN false;
     ELSIF array_ndims(x) <> 1 OR cardinality(x) <> n.width THEN
         RAISE array_subscript_error USING HINT = 'Give the values in the order of the relation features.',
             MESSAGE = format('model "%s" needs %s, not %s', model.model,
@@ -47,11 +47,15 @@ BEGIN
                 CASE WHEN array_ndims(x) > 1 THEN array_dims(x) ELSE cardinality(x)::text END);
     ELSIF x && '{Infinity, -Infinity}' THEN
         PERFORM madpca._refuse_infinite_row(x[:], model.columns, model.is_array);
-    ELSIF ('NaN' = ANY (x)) IS NOT FALSE AND NOT n.fills THEN
-        RETURN NULL;
     END IF;
-    RETURN madpca._deviations(x[:], n.center, n.residual, n.gap, n.scale);
+    RETURN n.fills OR ('NaN' = ANY (x)) IS FALSE;
 END $$;
+
+-- The row less its center, over its scale, or NULL if it gets no scores. A whole row is spared the call of _can_score.
+CREATE OR REPLACE FUNCTION madpca._standardize(model madpca._models, n madpca._numbers, x float8[]) RETURNS float8[]
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE WHEN array_ndims(x) = 1 AND cardinality(x) = (n).width AND 'Infinity' > ALL (x) AND '-Infinity' < ALL (x)
+    OR madpca._can_score(model, n, x) THEN madpca._deviations(x[:], (n).center, (n).residual, (n).gap, (n).scale) END;
 
 -- x holds the columns' own values, unless the caller has made the features' numbers of them.
 CREATE OR REPLACE FUNCTION madpca._project(model text, x float8[], group_key jsonb, is_made boolean DEFAULT false)
@@ -59,12 +63,13 @@ RETURNS float8[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     stored CONSTANT madpca._models := madpca._find_model(model);
-    n CONSTANT madpca._numbers := madpca._find_numbers(stored, group_key);
+    n CONSTANT madpca._numbers := madpca._find_numbers(model, stored.options, group_key);
+    scores CONSTANT float8[] := madpca._row_scores(n.components, madpca._standardize(stored, n, x));
 BEGIN
     IF stored.options ? 'kinds' AND NOT is_made THEN
         PERFORM madpca._refuse_kinds(stored, 'project');
     END IF;
-    RETURN madpca._each_over(madpca._row_scores(n.components, madpca._standardize(stored, n, x)), n.divisors);
+    RETURN CASE WHEN n.divisors IS NULL THEN scores ELSE madpca._each_over(scores, n.divisors) END;
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._explain_row(model text, x float8[], group_key jsonb)
@@ -72,7 +77,8 @@ RETURNS TABLE (feature text, value float8, expected float8, error_share float8, 
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     stored CONSTANT madpca._models := madpca._find_model(model);
-    n CONSTANT madpca._numbers := madpca._find_numbers(stored, group_key);
+    -- T2 is that of the whitened scores.
+    n CONSTANT madpca._numbers := madpca._find_numbers(model, stored.options || '{"whiten": true}', group_key);
     z CONSTANT float8[] := madpca._standardize(stored, n, x);
     components CONSTANT float8[] := n.components;
     scores CONSTANT float8[] := madpca._row_scores(components, z);
@@ -82,13 +88,13 @@ BEGIN
     IF stored.options ? 'kinds' THEN
         PERFORM madpca._refuse_kinds(stored, 'explain_outlier');
     ELSIF z IS NULL THEN
-        RAISE invalid_parameter_value USING MESSAGE = CASE WHEN n.mean IS NULL
+        RAISE invalid_parameter_value USING MESSAGE = CASE WHEN n.width IS NULL
             THEN format('model "%s" has no group %s', model, group_key) ELSE 'the row has a missing value' END;
     END IF;
     FOR c IN 1 .. n.k LOOP
-        CONTINUE WHEN n.std_devs[c] = 0;
+        CONTINUE WHEN n.divisors[c] = 0;
         FOR j IN 1 .. cardinality(z) LOOP
-            t2_parts[j] := t2_parts[j] + madpca._times(scores[c] / n.std_devs[c], components[c][j]);
+            t2_parts[j] := t2_parts[j] + madpca._times(scores[c] / n.divisors[c], components[c][j]);
         END LOOP;
     END LOOP;
     RETURN QUERY
@@ -97,7 +103,7 @@ BEGIN
         CASE WHEN n.k < cardinality(z) THEN madpca._over(s.error, sum(s.error) OVER ()) ELSE 0 END,
         madpca._over(s.t2, sum(s.t2) OVER ())
     FROM unnest(madpca._feature_names(stored.columns, stored.is_array, cardinality(z)),
-                x, n.mean, n.scale, residuals, t2_parts) AS u(name, given, mean, scale, residual, t2_part),
+                x, coalesce(n.center, n.gap), n.scale, residuals, t2_parts) AS u(name, given, mean, scale, residual, t2_part),
         LATERAL (VALUES (madpca._times(u.residual, u.residual),
             madpca._times(u.t2_part, u.t2_part))) AS s(error, t2)
     ORDER BY 4 DESC, 5 DESC;
