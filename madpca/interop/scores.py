@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 from madpca.db import entry_points
 from madpca.db.connection import local_settings
 from madpca.db.connector import Connector
-from madpca.db.relations import Source, as_relation
+from madpca.db.relations import Source
 from madpca.db.session import Session, to_json
 from madpca.fitting.client_scan import one_blas_thread
 from madpca.interop.fetching import EXACT_NUMBER, describe, fetch
@@ -90,8 +90,7 @@ def batches(
     database: Connector, model: str, source: Source, options: Mapping[str, Any]
 ) -> Generator[pa.RecordBatch]:
     with (
-        database._session(f"Scoring with {model}") as session,
-        as_relation(session, source) as relation,
+        database._session_on(source, f"Scoring with {model}") as (session, relation),
         local_settings(session.connection, _SETTINGS),
         _may_stop_early(session),
     ):

@@ -8,7 +8,7 @@ from typing import Any
 
 from madpca.db import entry_points
 from madpca.db.connector import Connector
-from madpca.db.relations import Source, as_relation
+from madpca.db.relations import Source
 from madpca.db.session import Session, to_json
 from madpca.errors import Error, InputError
 from madpca.memory.model import InMemoryModel
@@ -62,7 +62,7 @@ def read_preview(
     check_count("n_points", options["n_points"])
     check_count("n_outliers", options["n_outliers"], least=0)
     fits = [figures.model._group for figures in groups]
-    with database._session("Scoring the rows") as session, as_relation(session, source) as relation:
+    with database._session_on(source, "Scoring the rows") as (session, relation):
         _check_unchanged(session, model, fits)
         found = session.value(
             f"SELECT {entry_points.PREVIEW}",

@@ -11,7 +11,8 @@ DECLARE
 BEGIN
     rows_written := 0;
     FOR batch IN
-        SELECT * FROM madpca._start_filling(model, source, column_name, caller_path, layout, trigger, overwrite, batch_rows)
+        SELECT * FROM madpca._start_filling(
+            model, source, column_name, caller_path, layout, trigger, overwrite, batch_rows)
     LOOP
         IF batch_rows IS NOT NULL THEN
             COMMIT;

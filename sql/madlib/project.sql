@@ -52,7 +52,8 @@ LANGUAGE sql STABLE
 RETURN format('SELECT r.row_id, r.%s AS row_vec %s FROM (%s) r',
     task, madpca._madlib_group_columns(source, madpca._keys(source, 'r')),
     madpca._results_sql(
-        madpca._scored(madpca._scorer_for(model, fits, source, task, ARRAY(SELECT key_sql FROM unnest((source).groups)) || id_sql)),
+        madpca._scored(madpca._scorer_for(
+            model, fits, source, task, ARRAY(SELECT key_sql FROM unnest((source).groups)) || id_sql)),
         madpca._keys(source) || '{row_id}'));
 
 -- Over the rows that have scores.
@@ -61,8 +62,10 @@ CREATE OR REPLACE FUNCTION madpca._madlib_dense_squares(
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     s CONSTANT madpca._scorer := madpca._scorer_for(model, fits, source, 'residuals',
-        ARRAY(SELECT key_sql FROM unnest(source.groups)), fits_sql => format('pg_catalog.unnest(%s)', madpca._literal(fits)));
-    query CONSTANT text := format('SELECT %s, pg_catalog.sum(residual), pg_catalog.sum(input) FROM (%s OFFSET ''0'') r %s',
+        ARRAY(SELECT key_sql FROM unnest(source.groups)),
+        fits_sql => format('pg_catalog.unnest(%s)', madpca._literal(fits)));
+    query CONSTANT text := format(
+        'SELECT %s, pg_catalog.sum(residual), pg_catalog.sum(input) FROM (%s OFFSET ''0'') r %s',
         madpca._group_key_sql(source, 'r'), madpca._results_sql(madpca._scored(s), madpca._keys(source)),
         madpca._group_by_sql(source, 'r'));
 BEGIN

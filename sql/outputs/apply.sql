@@ -17,7 +17,8 @@ BEGIN
         RETURN NULL;
     END IF;
     stored := madpca._read_model(name);
-    built := madpca._scores_query(stored.model, stored.fits, relation, caller_path, given, fence => madpca._fence_for(relation));
+    built := madpca._scores_query(
+        stored.model, stored.fits, relation, caller_path, given, fence => madpca._fence_for(relation));
     RETURN madpca._write_output(name, madpca._claim_model_output(name, output, caller_path, relation, replace),
         built.query, caller_path, stored.fits, built.first_score, relation);
 @include short_errors@

@@ -41,8 +41,10 @@ BEGIN
         UPDATE ONLY %2$s t SET %3$I = s.scores FROM scored s
         WHERE t.ctid = s.tid AND CASE WHEN t.%3$I IS NULL THEN s.scores IS NOT NULL
                                       ELSE NOT madpca._scores_agree(%4$s, s.scores, %5$L) END$sql$,
-        madpca._results_sql(madpca._scored(madpca._scorer_for(stored.model, stored.fits, source, 'scores', '{t.ctid}')), '{tid}'),
-        link.relation, link.column_name, (SELECT value_sql FROM unnest(madpca._as_features(columns)) WHERE name = link.column_name),
+        madpca._results_sql(madpca._scored(
+            madpca._scorer_for(stored.model, stored.fits, source, 'scores', '{t.ctid}')), '{tid}'),
+        link.relation, link.column_name,
+        (SELECT value_sql FROM unnest(madpca._as_features(columns)) WHERE name = link.column_name),
         source.features[1].layout), stored.fits);
 END $$;
 

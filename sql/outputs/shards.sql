@@ -7,7 +7,8 @@ RETURN (SELECT column_name IS NOT NULL OR is_reference IS TRUE FROM madpca._dist
 -- What keeps the workers from scoring their own rows, or NULL.
 CREATE OR REPLACE FUNCTION madpca._worker_obstacle(source oid) RETURNS text
 LANGUAGE sql VOLATILE
-RETURN (SELECT madpca._lacks_madpca(name) FROM madpca._node_states(madpca._nodes_of(source)) WHERE NOT has_madpca LIMIT 1);
+RETURN (SELECT madpca._lacks_madpca(name)
+        FROM madpca._node_states(madpca._nodes_of(source)) WHERE NOT has_madpca LIMIT 1);
 
 CREATE OR REPLACE FUNCTION madpca._fence_for(source oid) RETURNS text
 LANGUAGE sql VOLATILE

@@ -106,8 +106,8 @@ BEGIN
         THEN 'SELECT t.%3$I::text, madpca._scores_agree((SELECT %4$s FROM (SELECT ($1).%3$I) t), %4$s, %5$L)
               FROM (SELECT (%1$s)::%2$s AS %3$I OFFSET 0) t'
         ELSE 'SELECT (%s)::%s::text, false' END,
-        madpca._row_scores_sql(source), output.type, column_name, CASE WHEN is_supplied THEN (madpca._as_feature(output)).value_sql END,
-        source.features[1].layout);
+        madpca._row_scores_sql(source), output.type, column_name,
+        CASE WHEN is_supplied THEN (madpca._as_feature(output)).value_sql END, source.features[1].layout);
 END $$;
 
 -- The arguments are the link's id; the mode, compute or clear; the model's digest; and the cause, which guards.sql

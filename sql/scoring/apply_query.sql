@@ -9,8 +9,9 @@ DECLARE
         'features', model.columns, 'group_by', model.options -> 'group_by', 'kinds', model.options -> 'kinds')));
 BEGIN
     IF source.is_array <> model.is_array THEN
-        RAISE datatype_mismatch USING MESSAGE = format('column "%s" of %s is %s, but the model needs %s', model.columns[1],
-            source.name, source.features[1].type, CASE WHEN model.is_array THEN 'an array' ELSE 'a number' END);
+        RAISE datatype_mismatch USING MESSAGE = format('column "%s" of %s is %s, but the model needs %s',
+            model.columns[1], source.name, source.features[1].type,
+            CASE WHEN model.is_array THEN 'an array' ELSE 'a number' END);
     END IF;
     RETURN madpca._keyed_as_model(source, model);
 END $$;
@@ -74,7 +75,8 @@ DECLARE
     results CONSTANT madpca._results := madpca._scored(s, layout);
 BEGIN
     kept := madpca._kept_columns(source, kept, ARRAY(SELECT name FROM unnest(results.columns)));
-    query := concat(madpca._results_sql(results, kept), CASE WHEN is_sorted THEN ' ORDER BY r.c' || cardinality(s.carried) END);
+    query := concat(madpca._results_sql(results, kept),
+        CASE WHEN is_sorted THEN ' ORDER BY r.c' || cardinality(s.carried) END);
     settled := given || jsonb_build_object('keep', kept, 'layout', layout, 'k', s.k, 'width', s.width,
         'is_ragged', s.sizes_differ, 'is_single', (s.multiplier).is_single);
     first_score := results.columns[1].name;

@@ -1,4 +1,4 @@
--- What follows from a row's residuals: the reconstruction error, Hotelling's T2, and the flag for a row beyond their limits.
+-- Reconstruction error, Hotelling's T2, and the flag for a row that is beyond their limits.
 
 CREATE OR REPLACE FUNCTION madpca._squares_sql(terms madpca._series) RETURNS text
 LANGUAGE sql STABLE
@@ -20,6 +20,6 @@ DECLARE
 BEGIN
     RETURN madpca._named('{reconstruction_error, t2, is_outlier}', VARIADIC madpca._each('CASE WHEN r.ok THEN %s END',
             ARRAY[error_sql, t2_sql, format('%s > %s OR %s > %s', t2_sql, limits[1], error_sql, limits[2])]))
-        || CASE s.task WHEN 'ranking' THEN madpca._named('{t2_limit, error_limit, group_number}',
-            VARIADIC limits || CASE WHEN madpca._has_constants(s) THEN fit.group_number::text ELSE 'r.group_number' END) END;
+        || CASE s.task WHEN 'ranking' THEN madpca._named('{t2_limit, error_limit, group_number}', VARIADIC limits
+            || CASE WHEN madpca._has_constants(s) THEN fit.group_number::text ELSE 'r.group_number' END) END;
 END $$;

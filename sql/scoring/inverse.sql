@@ -33,8 +33,9 @@ BEGIN
         madpca._flush_sql(CASE WHEN (s.steps).whiten THEN '%s * coalesce(%s, 0)' ELSE '%s' END),
         level.terms, madpca._entries(s, n.std_devs, 'm.std_devs[#]', s.k))), 'backward');
     restored := madpca._combined(
-        concat('%s', CASE WHEN (s.steps).scale THEN ' * %2$s' END, CASE WHEN (s.steps).center THEN ' + %3$s' END), level.terms,
-        madpca._entries(s, n.scale, 'coalesce(r.scale[#], 1)', s.width), madpca._entries(s, n.mean, 'r.mean[#]', s.width));
+        concat('%s', CASE WHEN (s.steps).scale THEN ' * %2$s' END, CASE WHEN (s.steps).center THEN ' + %3$s' END),
+        level.terms, madpca._entries(s, n.scale, 'coalesce(r.scale[#], 1)', s.width),
+        madpca._entries(s, n.mean, 'r.mean[#]', s.width));
     RETURN ROW(level.from_sql, madpca._named((s.model).columns, VARIADIC CASE
         WHEN (s.model).is_array THEN ARRAY[madpca._array_sql(s, restored, 'r.width')]
         ELSE madpca._each('CASE WHEN r.ok THEN %s END',

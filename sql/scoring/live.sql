@@ -48,7 +48,8 @@ DECLARE
     z CONSTANT text := format('madpca._deviations(%s, m.center, m.residual, m.gap, m.scale)', row_sql);
     scores CONSTANT text := format('madpca._row_scores(m.components[:m.k], %s)', z);
     is_slow CONSTANT text := concat_ws(' OR ', CASE WHEN s.may_grow THEN 'm.k > ' || s.k END,
-        CASE (s.multiplier).numbers WHEN 'folded' THEN format('m.fills AND (''NaN'' = ANY (%s)) IS NOT FALSE', row_sql) END);
+        CASE (s.multiplier).numbers WHEN 'folded'
+            THEN format('m.fills AND (''NaN'' = ANY (%s)) IS NOT FALSE', row_sql) END);
 BEGIN
     RETURN madpca._named('{slow_scores, slow_error, slow_t2}', VARIADIC madpca._each('CASE WHEN %s THEN %s END',
         array_fill(is_slow, '{3}'),

@@ -103,7 +103,8 @@ BEGIN
         CASE WHEN n.k < cardinality(z) THEN madpca._over(s.error, sum(s.error) OVER ()) ELSE 0 END,
         madpca._over(s.t2, sum(s.t2) OVER ())
     FROM unnest(madpca._feature_names(stored.columns, stored.is_array, cardinality(z)),
-                x, coalesce(n.center, n.gap), n.scale, residuals, t2_parts) AS u(name, given, mean, scale, residual, t2_part),
+                x, coalesce(n.center, n.gap), n.scale, residuals, t2_parts)
+        AS u(name, given, mean, scale, residual, t2_part),
         LATERAL (VALUES (madpca._times(u.residual, u.residual),
             madpca._times(u.t2_part, u.t2_part))) AS s(error, t2)
     ORDER BY 4 DESC, 5 DESC;

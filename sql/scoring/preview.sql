@@ -36,7 +36,8 @@ DECLARE
     fits_sql CONSTANT text := format(
         '(SELECT * FROM pg_catalog.unnest((madpca._read_model(%L)).fits) WHERE group_number = ANY (%s))',
         name, madpca._literal(ARRAY(SELECT group_number FROM unnest(fits))));
-    source CONSTANT madpca._source := madpca._source_for(model, madpca._find_relation(source_name, caller_path), caller_path);
+    source CONSTANT madpca._source := madpca._source_for(
+        model, madpca._find_relation(source_name, caller_path), caller_path);
     color CONSTANT madpca._column := (madpca._pick(
         madpca._columns(source.relation), array_remove(ARRAY[given ->> 'color'], NULL), 'color', source.name))[1];
     shown CONSTANT text[] := array_remove(array_remove(madpca._label_columns(source, asked.keep), color.name)

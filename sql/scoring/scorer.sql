@@ -67,7 +67,8 @@ BEGIN
     IF layout = 'columns' THEN
         RETURN madpca._named(madpca._numbered('pc#', s.k), VARIADIC madpca._each('CASE WHEN r.ok%s THEN %s END',
             madpca._numbered(CASE WHEN s.is_view OR s.is_ragged THEN ' AND # <= r.k' END, s.k),
-            madpca._each(CASE (s.multiplier).numbers WHEN 'folded' THEN 'coalesce(r.slow_scores[%2$s], %1$s)' ELSE '%s' END,
+            madpca._each(CASE (s.multiplier).numbers
+                WHEN 'folded' THEN 'coalesce(r.slow_scores[%2$s], %1$s)' ELSE '%s' END,
                 scores.items, madpca._places(scores.items))));
     END IF;
     RETURN madpca._named('{scores}', format(CASE layout WHEN 'array' THEN '%s' ELSE '(%s)::%s.vector%s' END,
@@ -102,7 +103,8 @@ BEGIN
     level := madpca._multiplied(s, level, 'backward');
     level := madpca._level_of(s, level, 'e', madpca._combined(madpca._flushed(s, '%s - %s'), standardized, level.terms));
     IF s.task = 'residuals' THEN
-        RETURN ROW(level.from_sql, madpca._named('{residuals, residual, input}', madpca._array_sql(s, level.terms, 'r.width'),
+        RETURN ROW(level.from_sql, madpca._named('{residuals, residual, input}',
+            madpca._array_sql(s, level.terms, 'r.width'),
             format('CASE WHEN r.ok THEN %s END', madpca._squares_sql(level.terms)),
             format('CASE WHEN r.ok THEN %s END', madpca._squares_sql(madpca._combined(
                 madpca._flush_sql('%s + coalesce(%s / %s, 0)'), standardized,

@@ -65,7 +65,8 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._weighted_terms(terms madpca._series, weight_sql text, output integer)
 RETURNS madpca._joined_sum
 LANGUAGE sql STABLE
-RETURN ROW(madpca._sum_sql(madpca._numbered(format('%s * m.w%s_#', (terms).template, output), cardinality((terms).items))),
+RETURN ROW(madpca._sum_sql(
+    madpca._numbered(format('%s * m.w%s_#', (terms).template, output), cardinality((terms).items))),
     madpca._numbered(format('%s AS w%s_#', weight_sql, output), cardinality((terms).items)))::madpca._joined_sum;
 
 CREATE OR REPLACE FUNCTION madpca._column_product(s madpca._scorer, level madpca._level, direction text)

@@ -10,7 +10,8 @@ DECLARE
             AS u(center_sql, residual, residual_sql, std_dev));
 BEGIN
     RETURN madpca._standardized_level(s, '', ROW(centers, NULL),
-        ROW(madpca._floats_sql(coalesce(n.gap, array_fill(0, ARRAY[s.width]))), NULL), ROW(madpca._floats_sql(n.scale), NULL));
+        ROW(madpca._floats_sql(coalesce(n.gap, array_fill(0, ARRAY[s.width]))), NULL),
+        ROW(madpca._floats_sql(n.scale), NULL));
 END $$;
 
 -- The weights of each output: the components, or backwards their transpose.

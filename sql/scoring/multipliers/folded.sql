@@ -5,7 +5,8 @@ CREATE OR REPLACE FUNCTION madpca._folded_sums(s madpca._scorer, terms madpca._s
 LANGUAGE sql STABLE
 RETURN ARRAY(
     SELECT ROW(format('(%s - m.offset%s)', w.sum_sql, i), w.weights || format('%s AS offset%s',
-        madpca._sum_sql(madpca._numbered(madpca._center_rest_sql() || ' * ' || weight_sql, (s).width)), i))::madpca._joined_sum
+        madpca._sum_sql(madpca._numbered(madpca._center_rest_sql() || ' * ' || weight_sql, (s).width)),
+        i))::madpca._joined_sum
     FROM generate_series(1, (s).k) AS i,
         format('(n.components[%1$s][#] / n.scale[#] / coalesce(n.divisors[%1$s], 1))', i) AS weight_sql,
         madpca._weighted_terms(terms, weight_sql, i) AS w

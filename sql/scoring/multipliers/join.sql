@@ -4,7 +4,8 @@ CREATE OR REPLACE FUNCTION madpca._array_deviations(s madpca._scorer, join_sql t
 LANGUAGE sql STABLE
 RETURN madpca._standardized_level(s, join_sql,
     madpca._series_of(
-        CASE WHEN (s).steps.center THEN ' - coalesce(m.center[#], 0) - coalesce(m.residual[#], 0)' ELSE '' END, (s).width),
+        CASE WHEN (s).steps.center THEN ' - coalesce(m.center[#], 0) - coalesce(m.residual[#], 0)' ELSE '' END,
+        (s).width),
     madpca._series_of('m.gap[#]', (s).width), madpca._series_of('coalesce(m.scale[#], 1)', (s).width));
 
 CREATE OR REPLACE FUNCTION madpca._joined_deviations(s madpca._scorer) RETURNS madpca._level
@@ -16,7 +17,8 @@ CREATE OR REPLACE FUNCTION madpca._loading_sql(s madpca._scorer, alias text, inp
 RETURNS text
 LANGUAGE sql STABLE
 RETURN format(CASE WHEN (s).is_ragged THEN 'coalesce(%s.components[%s][%s], 0)' ELSE '%s.components[%s][%s]' END,
-    alias, CASE direction WHEN 'backward' THEN input ELSE output END, CASE direction WHEN 'backward' THEN output ELSE input END);
+    alias, CASE direction WHEN 'backward' THEN input ELSE output END,
+    CASE direction WHEN 'backward' THEN output ELSE input END);
 
 CREATE OR REPLACE FUNCTION madpca._joined_product(s madpca._scorer, level madpca._level, direction text)
 RETURNS madpca._level

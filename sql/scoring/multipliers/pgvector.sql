@@ -24,7 +24,8 @@ DECLARE
 BEGIN
     level.from_sql := madpca._fenced(madpca._aliased(s.carried, 'c') || (madpca._fetched_vector_sql(s.source) || ' AS x'),
         (s.source).from_sql || ' t', s.fence) || ' r';
-    level.passed := madpca._first_passed(s, concat('r.x IS NOT NULL', CASE WHEN s.is_view THEN ' OR m.fills' END), 'r.x::real[]');
+    level.passed := madpca._first_passed(
+        s, concat('r.x IS NOT NULL', CASE WHEN s.is_view THEN ' OR m.fills' END), 'r.x::real[]');
     IF NOT s.is_view THEN
         RETURN madpca._next_level(s, level, madpca._named('{z}', subtraction_sql));
     END IF;
