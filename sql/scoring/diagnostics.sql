@@ -16,7 +16,7 @@ DECLARE
         madpca._each(madpca._flush_sql('%s / nullif(%s, ''0'')'),
             scores.items, (madpca._entries(s, n.std_devs, 'r.std_devs[#]', s.k)).items))));
     limits CONSTANT text[] := (madpca._entries(s, coalesce(madpca._fit_limits((s.model).options, fit.n, fit.rows_used,
-        fit.eigenvalues, fit.total_variance, s.k, s.alpha), '{NULL, NULL}'), 'r.limits[#]', 2)).items;
+        fit.eigenvalues, fit.total_variance, s.k, s.alpha), ARRAY[NULL, NULL]::float8[]), 'r.limits[#]', 2)).items;
 BEGIN
     RETURN madpca._named('{reconstruction_error, t2, is_outlier}', VARIADIC madpca._each('CASE WHEN r.ok THEN %s END',
             ARRAY[error_sql, t2_sql, format('%s > %s OR %s > %s', t2_sql, limits[1], error_sql, limits[2])]))
