@@ -18,7 +18,6 @@ BEGIN
     model.is_array := count = 0;
     model.columns := CASE WHEN model.is_array THEN '{scores}' ELSE madpca._numbered('pc#', count) END;
     model.options := model.options - 'kinds';
-    model.options := model.options - 'kinds';
     source := madpca._source_for(model, relation, caller_path);
     source.width := least((coalesce(madpca._foreign_widths(source), madpca._widths(source)))[1], k);
     RETURN source;
