@@ -234,8 +234,7 @@ def to_summary(folded: bytes) -> Floats:
 
 
 def products_of(folded: bytes) -> Floats:
-    vector = np.frombuffer(folded)
-    return vector[4 + 3 * _vector_width(vector) :]
+    return _from_vector(folded).products
 
 
 def to_literal(numbers: Floats) -> str:
