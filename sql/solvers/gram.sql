@@ -92,7 +92,6 @@ BEGIN
         END IF;
         moments := moments || madpca._summary_moments(whole.key::jsonb, summary, layout.width);
     END LOOP;
-    MOVE ABSOLUTE 0 FROM groups;
     RETURN ROW(madpca._checked_moments(plan, moments), NULL, NULL, groups)::madpca._reading;
 END $$;
 
@@ -106,18 +105,21 @@ DECLARE
     solutions float8[] := '{}';
     solution float8[];
     recipe madpca._recipe;
-    whole record;
+    key text;
+    block bytea;
+    x float8[];
     entry float8;
 BEGIN
+    MOVE ABSOLUTE 0 FROM rows_cursor;
     FOR i IN 1 .. cardinality(moments) LOOP
-        FETCH rows_cursor INTO whole;
+        FETCH rows_cursor INTO key, block, x;
         recipe := madpca._recipe_of(moments[i], options);
         CONTINUE WHEN recipe IS NULL;
         IF madpca._in_plain_sql(plan) THEN
-            solution := madpca._gram_in_sql(whole.x, layout, recipe, madpca._scaling_of(moments[i], options));
+            solution := madpca._gram_in_sql(x, layout, recipe, madpca._scaling_of(moments[i], options));
         ELSE
             EXECUTE 'SELECT madpca._numpy_solve_rows($1, $2, $3)'
-            INTO solution USING whole.block, to_json(layout), to_json(recipe);
+            INTO solution USING block, to_json(layout), to_json(recipe);
         END IF;
         -- Only a single element is appended in place. The first group is quicker to copy.
         IF cardinality(solutions) = 0 THEN
