@@ -7,7 +7,7 @@ RETURN '@checksum@';
 
 CREATE OR REPLACE FUNCTION madpca._schema() RETURNS oid
 LANGUAGE sql STABLE PARALLEL SAFE
-RETURN (SELECT typnamespace FROM pg_type WHERE oid = pg_typeof(NULL::madpca._models));
+RETURN E'@escaped@'::regnamespace::oid;
 
 -- One of madpca's own functions, or NULL.
 CREATE OR REPLACE FUNCTION madpca._function(name name) RETURNS oid

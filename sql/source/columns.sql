@@ -30,33 +30,34 @@ DECLARE
     attribute record;
     base pg_type;
     item pg_type;
+    key_type text;
 BEGIN
     FOR attribute IN
         SELECT * FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped ORDER BY attnum
     LOOP
+        -- Neighbours mostly share their type, and a filled column's trigger calls this for every row.
         IF base.oid IS DISTINCT FROM attribute.atttypid THEN
             base := madpca._base_type(attribute.atttypid);
-            item := CASE base.typcategory WHEN 'A' THEN madpca._base_type(base.typelem) ELSE base END;
+            c.base_type := base.oid;
+            c.is_array := base.typcategory = 'A';
+            item := CASE WHEN c.is_array THEN madpca._base_type(base.typelem) ELSE base END;
+            c.item_type := CASE WHEN item.typtype = 'b'
+                AND item.typnamespace IN ('pg_catalog'::regnamespace, vector_home) THEN item.typname END;
+            key_type := CASE madpca._type_family(base.oid) WHEN 'json' THEN 'pg_catalog.jsonb'
+                WHEN 'text' THEN 'pg_catalog.text' ELSE format('%s.%I', base.typnamespace::regnamespace, base.typname) END;
         END IF;
         c.name := attribute.attname;
         c.type := format_type(attribute.atttypid, attribute.atttypmod);
-        c.base_type := base.oid;
-        c.item_type := CASE WHEN item.typtype = 'b' AND item.typnamespace IN ('pg_catalog'::regnamespace, vector_home)
-                            THEN item.typname END;
-        c.is_array := base.typcategory = 'A';
         c.has_modifier := attribute.atttypmod >= 0;
         c.is_key := attribute.attidentity <> '' OR attribute.attnum = ANY (key_columns) OR c.name ~* '(^|_)id$';
         c.collation_id := nullif(nullif(attribute.attcollation, 0), '"default"'::regcollation);
-        c.key_type := CASE madpca._type_family(base.oid) WHEN 'json' THEN 'pg_catalog.jsonb'
-                           WHEN 'text' THEN 'pg_catalog.text'
-                           ELSE format('%s.%I', base.typnamespace::regnamespace, base.typname) END;
+        c.key_type := concat(key_type, ' COLLATE ' || c.collation_id::regcollation);
         c.key_sql := format(CASE
             -- json has no equality, and a JSON null cannot be told from NULL in a group key.
-            WHEN madpca._type_family(base.oid) = 'json' THEN 'nullif(t.%I::%s, ''null'')'
+            WHEN key_type = 'pg_catalog.jsonb' THEN 'nullif(t.%I::%s, ''null'')'
             -- A key keeps no array bounds.
             WHEN c.is_array AND base.typarray = 0 THEN '(t.%I::%s)[:]'
-            ELSE 't.%I::%s' END, c.name, c.key_type);
-        c.key_type := concat(c.key_type, ' COLLATE ' || c.collation_id::regcollation);
+            ELSE 't.%I::%s' END, c.name, key_type);
         result := result || c;
     END LOOP;
     RETURN result;
