@@ -14,7 +14,8 @@ PERFORM set_config('search_path', format('pg_catalog, %s, pg_temp', home), true)
 CREATE OR REPLACE FUNCTION madpca.project(model text, x vector, group_key jsonb DEFAULT '{}') RETURNS vector
 LANGUAGE plpgsql STABLE PARALLEL SAFE COST 10000 AS $$
 BEGIN
-    RETURN madpca._project_vector(model, x, group_key);
+    RETURN madpca._as_vector(coalesce(
+        madpca._vector_scores(model, x, group_key), madpca.project(model, x::real[]::double precision[], group_key)));
 END $$;
 COMMENT ON FUNCTION madpca.project(text, vector, jsonb) IS
     'The scores of one vector, as a vector: the query to compare with a column that apply filled.';

@@ -29,20 +29,31 @@ BEGIN
     RETURN madpca._keyed_as_model(source, model);
 END $$;
 
+-- As project, for the numbers that the features have made of a row.
+CREATE OR REPLACE FUNCTION madpca._feature_scores(name text, x float8[], group_key jsonb) RETURNS float8[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored CONSTANT madpca._models := madpca._find_model(name);
+    n CONSTANT madpca._numbers := madpca._find_numbers(name, stored.options, group_key);
+BEGIN
+    RETURN madpca._scores_of(n, madpca._standardize(stored, n, x));
+END $$;
+
 -- A query of the scores of the source's one row, under the model $2.
 CREATE OR REPLACE FUNCTION madpca._row_scores_sql(source madpca._source) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     features CONSTANT madpca._feature[] := source.features;
-    scores_sql text := format('madpca._project($2, %s, m.group_key, is_made => true)', CASE
+    scores_sql text := format('madpca._feature_scores($2, %s, m.group_key)', CASE
         -- A model that fills in missing values does so for a missing array too.
         WHEN source.is_array THEN format(
             'coalesce(%s::float8[], array_fill(NULL::float8, ARRAY[cardinality(m.mean)]))', features[1].value_sql)
         ELSE format('ARRAY[%s]', madpca._commas(ARRAY(SELECT value_sql FROM unnest(features)))) END);
 BEGIN
-    IF features[1].layout = 'vector' AND madpca._function('_project_vector') IS NOT NULL THEN
-        scores_sql := format('coalesce(madpca._project_vector($2, t.%I::%s.vector, m.group_key)::real[]::float8[], %s)',
-                             features[1].name, madpca._extension_schema('vector'), scores_sql);
+    IF features[1].layout = 'vector' AND madpca._function('_vector_scores') IS NOT NULL THEN
+        scores_sql := format('CASE WHEN t.%1$I IS NULL THEN %3$s ELSE madpca._as_vector(
+                coalesce(madpca._vector_scores($2, t.%1$I::%2$s.vector, m.group_key), %3$s))::real[]::float8[] END',
+            features[1].name, madpca._extension_schema('vector'), scores_sql);
     END IF;
     RETURN format('SELECT %s FROM %s t, LATERAL (SELECT %s) r, %s m WHERE %s', scores_sql, source.from_sql,
         madpca._commas(madpca._key_columns(source)),

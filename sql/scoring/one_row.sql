@@ -1,6 +1,6 @@
 -- One row at a time, by plain arithmetic: generating and planning a query would cost more than it saves.
 
--- Without mean and std_devs, which scores do not need. NULL for a group that the model does not have.
+-- Without mean and std_devs, which scores do not need. All are NULL for an unknown group.
 CREATE OR REPLACE FUNCTION madpca._find_numbers(name text, options jsonb, key jsonb) RETURNS madpca._numbers
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -16,7 +16,7 @@ BEGIN
         RETURN numbers;
     END IF;
     stored_key := madpca._stored_key(name, key);
-    RETURN CASE WHEN stored_key <> key THEN madpca._find_numbers(name, options, stored_key) END;
+    RETURN CASE WHEN stored_key <> key THEN madpca._find_numbers(name, options, stored_key) ELSE numbers END;
 END $$;
 
 -- The name, for a client that has laid out a row by the model as it read it. A replaced model may take another row.
@@ -57,40 +57,21 @@ LANGUAGE sql STABLE PARALLEL SAFE
 RETURN CASE WHEN array_ndims(x) = 1 AND cardinality(x) = (n).width AND 'Infinity' > ALL (x) AND '-Infinity' < ALL (x)
     OR madpca._can_score(model, n, x) THEN madpca._deviations(x[:], (n).center, (n).residual, (n).gap, (n).scale) END;
 
--- x holds the columns' own values, unless the caller has made the features' numbers of them.
-CREATE OR REPLACE FUNCTION madpca._project(model text, x float8[], group_key jsonb, is_made boolean DEFAULT false)
-RETURNS float8[]
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    stored CONSTANT madpca._models := madpca._find_model(model);
-    n CONSTANT madpca._numbers := madpca._find_numbers(model, stored.options, group_key);
-    scores CONSTANT float8[] := madpca._row_scores(n.components, madpca._standardize(stored, n, x));
-BEGIN
-    IF stored.options ? 'kinds' AND NOT is_made THEN
-        PERFORM madpca._refuse_kinds(stored, 'project');
-    END IF;
-    RETURN CASE WHEN n.divisors IS NULL THEN scores ELSE madpca._each_over(scores, n.divisors) END;
-END $$;
+CREATE OR REPLACE FUNCTION madpca._scores_of(n madpca._numbers, z float8[]) RETURNS float8[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN (n).divisors IS NULL THEN madpca._row_scores((n).components, z)
+            ELSE madpca._each_over(madpca._row_scores((n).components, z), (n).divisors) END;
 
-CREATE OR REPLACE FUNCTION madpca._explain_row(model text, x float8[], group_key jsonb)
+-- The rows of explain_outlier, for the row x, which is z when standardized. The numbers must whiten.
+CREATE OR REPLACE FUNCTION madpca._explain_row(stored madpca._models, n madpca._numbers, x float8[], z float8[])
 RETURNS TABLE (feature text, value float8, expected float8, error_share float8, t2_share float8)
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    stored CONSTANT madpca._models := madpca._find_model(model);
-    -- T2 is that of the whitened scores.
-    n CONSTANT madpca._numbers := madpca._find_numbers(model, stored.options || '{"whiten": true}', group_key);
-    z CONSTANT float8[] := madpca._standardize(stored, n, x);
     components CONSTANT float8[] := n.components;
     scores CONSTANT float8[] := madpca._row_scores(components, z);
     residuals CONSTANT float8[] := madpca._row_residuals(components, z, scores);
-    t2_parts float8[] := array_fill(0::float8, ARRAY[coalesce(cardinality(z), 0)]);
+    t2_parts float8[] := array_fill(0::float8, ARRAY[cardinality(z)]);
 BEGIN
-    IF stored.options ? 'kinds' THEN
-        PERFORM madpca._refuse_kinds(stored, 'explain_outlier');
-    ELSIF z IS NULL THEN
-        RAISE invalid_parameter_value USING MESSAGE = CASE WHEN n.width IS NULL
-            THEN format('model "%s" has no group %s', model, group_key) ELSE 'the row has a missing value' END;
-    END IF;
     FOR c IN 1 .. n.k LOOP
         CONTINUE WHEN n.divisors[c] = 0;
         FOR j IN 1 .. cardinality(z) LOOP
