@@ -64,3 +64,14 @@ def test_examples(page, empty_dsn, tmp_path, monkeypatch):
 def test_links(page):
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
+
+
+def test_the_architecture_names_only_what_exists():
+    page = (ROOT / "docs/architecture.md").read_text()
+    source = "".join(
+        path.read_text() for folder in ("sql", "migrations") for path in (ROOT / folder).rglob("*.sql")
+    )
+    names, paths = re.findall(r"`(_\w+)`", page), re.findall(r"`((?:sql|madpca|tests)/[a-z_/.]*)`", page)
+    assert len(names) > 20
+    assert [name for name in names if not re.search(rf"\.{name}\b", source)] == []
+    assert [path for path in paths if not (ROOT / path).exists()] == []
