@@ -29,7 +29,7 @@ def apply_in_place(
     """Returns the rows written. On a borrowed connection the steps are savepoints, and nothing is committed."""
     with database._session(f"Preparing {column_name}", to_delete=overwrite) as session:
         batches = session.rows(
-            f"SELECT relation::bigint, part::bigint, pages FROM {entry_points.START_FILLING}",
+            f"SELECT relation::bigint, part::bigint, pages, is_rest FROM {entry_points.START_FILLING}",
             *(model, relation_name(session, source), column_name, layout, trigger, overwrite, batch_rows),
         )
     progress = Progress(f"Filling {column_name}", database._progress)

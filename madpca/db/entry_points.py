@@ -22,10 +22,10 @@ MOMENTS_OF_JOB = "@._moments_for_client($1, $2::pg_catalog.text[], $3::integer[]
 SCORES_SELECT = f"@._scores_select($1, $2, {_CALLER_PATH}, $3)"
 # (model, source, group keys, options) gives the rows that a report shows, as JSON.
 PREVIEW = f"@._preview($1, $2, {_CALLER_PATH}, $3::text[]::jsonb[], $4)"
-# (model, source, column, layout, trigger, overwrite, batch_rows) gives a relation, part and pages for each batch.
+# (model, source, column, layout, trigger, overwrite, batch_rows) gives relation, part, pages and is_rest by batch.
 START_FILLING = f"@._start_filling($1, $2, $3, {_CALLER_PATH}, $4, $5, $6, $7::integer)"
-# (model, column, relation, part, pages) gives the rows written.
-FILL_BATCH = f"@._fill_batch($1, $3::bigint::oid, $2, {_CALLER_PATH}, $4::bigint::oid, $5)"
+# (model, column, relation, part, pages, is_rest) gives the rows written.
+FILL_BATCH = f"@._fill_batch($1, $3::bigint::oid, $2, {_CALLER_PATH}, $4::bigint::oid, $5, $6)"
 
 
 # ---- Models. A schema of 0.1.0 must be able to answer READ_MODEL.

@@ -19,7 +19,7 @@ BEGIN
             PERFORM @await_upgrade@;
         END IF;
         rows_written := rows_written OPERATOR(pg_catalog.+)
-            madpca._fill_batch(model, batch.relation, column_name, caller_path, batch.part, batch.pages);
+            madpca._fill_batch(model, batch.relation, column_name, caller_path, batch.part, batch.pages, batch.is_rest);
     END LOOP;
 END $$;
 COMMENT ON PROCEDURE madpca.apply_in_place IS

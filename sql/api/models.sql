@@ -10,7 +10,7 @@ BEGIN
     PERFORM madpca._find_model(model);
     PERFORM madpca._check_feeds_no_column(model, 'drop');
     SELECT string_agg(v.view::text, ', ') INTO views FROM madpca._views() AS v
-    WHERE v.recipe ->> 'model' = model AND madpca._has_a_say(v.owner, v.has_constants);
+    WHERE v.recipe ->> 'model' = model AND v.has_a_say;
     IF views IS NOT NULL THEN
         RAISE dependent_objects_still_exist USING HINT = 'Drop the view first.',
             MESSAGE = format('cannot drop model "%s", because view %s uses it', model, views);

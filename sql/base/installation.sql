@@ -41,8 +41,3 @@ BEGIN
         WHERE p.proname = '_numpy_solve' AND p.pronamespace = madpca._schema()
           AND d.description = '@numpy_checksum@');
 END $$;
-
--- pgvector has had subvector and l2_normalize since 0.7.
-CREATE OR REPLACE FUNCTION madpca._has_vector_blocks() RETURNS boolean
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN to_regproc(madpca._extension_schema('vector') || '.vector_concat') IS NOT NULL;

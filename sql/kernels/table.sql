@@ -6,7 +6,8 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $
 DECLARE
     width CONSTANT float8 := (plan).source.width;
     has_cube CONSTANT boolean := madpca._extension_schema('cube') IS NOT NULL;
-    has_vector CONSTANT boolean := madpca._has_vector_blocks();
+    -- pgvector has had subvector and l2_normalize since 0.7.
+    has_vector CONSTANT boolean := to_regproc(madpca._extension_schema('vector') || '.vector_concat') IS NOT NULL;
     has_numpy CONSTANT boolean := madpca._has_numpy();
     is_plain_vector CONSTANT boolean := (plan).source.features[1].layout = 'vector' AND (plan).options.weights IS NULL;
     get_cube CONSTANT text := CASE WHEN NOT has_cube THEN concat(

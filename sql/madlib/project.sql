@@ -73,14 +73,17 @@ BEGIN
                  AS q(group_key jsonb, residual float8, input float8) ORDER BY group_key);
 END $$;
 
--- Writes the scores that scores_sql gives, then the residuals and the summary. squares are computed unless given.
+-- Writes the scores that scores_sql gives, then the residuals, and the summary of the squares.
 CREATE OR REPLACE FUNCTION madpca._madlib_project(
     outputs madpca._madlib_outputs, model madpca._models, fits madpca._fits[],
-    source madpca._source, id_sql text, scores_sql text, squares madpca._madlib_squares[] DEFAULT '{}')
-RETURNS void
+    source madpca._source, id_sql text, scores_sql text, squares madpca._madlib_squares[]) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    written CONSTANT bigint := madpca._execute(
+        source.caller_path, format('CREATE TABLE %s AS %s', outputs.main, scores_sql), fits);
 BEGIN
-    IF madpca._write_table(outputs.main, scores_sql, source.caller_path, fits, 'row_vec') = 0 THEN
+    PERFORM madpca._report_nulls(outputs.main, 'row_vec', written, fits);
+    IF written = 0 THEN
         RAISE data_exception USING MESSAGE = format('%s is empty: it has no rows', source.name);
     END IF;
     IF outputs.second IS NOT NULL THEN
@@ -92,9 +95,6 @@ BEGIN
     END IF;
     PERFORM madpca._madlib_check_free(
         madpca._names(source.groups), '{exec_time, residual_norm, relative_residual_norm}');
-    IF squares = '{}' THEN
-        squares := madpca._madlib_dense_squares(model, fits, source);
-    END IF;
     PERFORM madpca._execute(source.caller_path, format($sql$
         CREATE TABLE %s AS
         SELECT %s::double precision AS exec_time, pg_catalog.sqrt(s.residual) AS residual_norm,
@@ -123,7 +123,8 @@ DECLARE
     fits CONSTANT madpca._fits[] := madpca._madlib_fits_for(stored.model, stored.fits, source);
 BEGIN
     PERFORM madpca._madlib_project(outputs, stored.model, fits, source, id_sql,
-        madpca._madlib_vectors_sql(stored.model, fits, source, id_sql, 'scores'));
+        madpca._madlib_vectors_sql(stored.model, fits, source, id_sql, 'scores'),
+        CASE WHEN outputs.summary IS NOT NULL THEN madpca._madlib_dense_squares(stored.model, fits, source) END);
     PERFORM madpca._madlib_limit_grants(outputs, relation);
 END $$;
 
@@ -140,13 +141,15 @@ DECLARE
             relation, caller_path, written, row_dim, col_dim, madpca._madlib_model_groups(stored.model, relation)),
         stored.model, ARRAY(SELECT group_key FROM unnest(stored.fits)));
     fits CONSTANT madpca._fits[] := madpca._madlib_fits_for(stored.model, stored.fits, cells);
+    streamed CONSTANT madpca._source := madpca._streamed_rows(cells, row_dim);
 BEGIN
-    PERFORM madpca._madlib_project(outputs, stored.model, fits, madpca._streamed_rows(cells, row_dim), 't.r',
+    PERFORM madpca._madlib_project(outputs, stored.model, fits, streamed, 't.r',
         format('SELECT s.r AS row_id, s.scores AS row_vec %s FROM %s s',
             madpca._madlib_group_columns(cells, madpca._keys(cells, 's')),
             madpca._sparse_scores_sql(cells, row_dim, fits, 'pg_catalog.unnest($1)')),
-        ARRAY(SELECT s::madpca._madlib_squares FROM madpca._sparse_squares(cells, row_dim, fits) AS s
-              WHERE outputs.summary IS NOT NULL));
+        CASE WHEN outputs.summary IS NOT NULL THEN coalesce(
+            (SELECT array_agg(s::madpca._madlib_squares) FROM madpca._sparse_squares(cells, row_dim, fits) AS s),
+            madpca._madlib_dense_squares(stored.model, fits, streamed)) END);
     PERFORM madpca._madlib_limit_grants(outputs, relation);
 END $$;
 

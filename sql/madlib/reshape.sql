@@ -60,10 +60,9 @@ BEGIN
     END IF;
     cells := madpca._madlib_cells(relation, caller_path,
         ARRAY[given ->> 'row', given ->> 'col', given ->> 'val'], size.height, size.width, '{}');
-    PERFORM madpca._write_table(outputs.main, format('SELECT t.r::%s AS %I, t.x AS %I FROM %s t',
-            madpca._type_name(r.base_type), names[1], names[2],
-            (madpca._streamed_rows(cells, size.height)).from_sql),
-        caller_path, NULL, names[2]);
+    PERFORM madpca._execute(caller_path, format('CREATE TABLE %s AS SELECT t.r::%s AS %I, t.x AS %I FROM %s t',
+        outputs.main, madpca._type_name(r.base_type), names[1], names[2],
+        (madpca._streamed_rows(cells, size.height)).from_sql));
     PERFORM madpca._madlib_limit_grants(outputs, relation);
     RETURN matrix_out;
 END $$;
@@ -113,7 +112,7 @@ DECLARE
     size CONSTANT record := madpca._madlib_dense_size(madpca._qualified(relation), caller_path, r, v);
 BEGIN
     -- A zero in the last corner keeps the matrix's size, where no other cell shows it.
-    PERFORM madpca._write_table(outputs.main, format($sql$
+    PERFORM madpca._execute(caller_path, 'CREATE TABLE ' || outputs.main || format($sql$ AS
         WITH cell AS (
             SELECT t.%1$I AS r, e.c::integer, e.v FROM %2$s t, pg_catalog.unnest(%3$s) WITH ORDINALITY AS e(v, c)
             WHERE e.v <> '0')
@@ -123,7 +122,7 @@ BEGIN
             OR NOT EXISTS (SELECT FROM cell WHERE c = %8$L)$sql$,
         r.name, madpca._qualified(relation),
         CASE v.layout WHEN 'array' THEN format('t.%I', v.name) ELSE v.value_sql END,
-        names[1], names[2], names[3], size.height, size.width), caller_path, NULL, names[3]);
+        names[1], names[2], names[3], size.height, size.width));
     PERFORM madpca._madlib_limit_grants(outputs, relation);
     RETURN matrix_out;
 END $$;

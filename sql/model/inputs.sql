@@ -1,12 +1,5 @@
 -- What a model records of the columns that it reads.
 
--- For each of the model's columns, the template that turns its number back into its value.
-CREATE OR REPLACE FUNCTION madpca._undo_sql(model madpca._models) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN ARRAY(
-    SELECT coalesce(k.undo_sql, '%s') FROM unnest((model).columns) WITH ORDINALITY AS c(name, place)
-    LEFT JOIN madpca._kinds() AS k ON k.name = (model).options -> 'kinds' ->> c.name ORDER BY c.place);
-
 -- For whatever takes a row's values as they are, and so could only give wrong scores for a model that names kinds.
 CREATE OR REPLACE FUNCTION madpca._refuse_kinds(model madpca._models, taker text) RETURNS void
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -36,6 +29,7 @@ CREATE OR REPLACE FUNCTION madpca._recall_types() RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     UPDATE madpca._models m SET (column_types, key_types) = (
-        SELECT column_types, key_types FROM madpca._with_types(m, madpca._model_keys(m.model)))
+        SELECT column_types, key_types
+        FROM madpca._with_types(m, ARRAY(SELECT group_key FROM madpca._fits f WHERE f.model = m.model)))
     WHERE m.column_types IS NULL AND m.key_types IS NULL;
 END $$;

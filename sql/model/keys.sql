@@ -94,12 +94,6 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._model_keys(name text) RETURNS jsonb[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN ARRAY(SELECT group_key FROM madpca._fits WHERE model = name);
-END $$;
-
 -- The source, with its group columns set up to match the model's keys. Give the keys of a model that is not stored.
 -- A model that has no record of a key's type is taken to have the source's, if its keys bear that out.
 CREATE OR REPLACE FUNCTION madpca._keyed_as_model(
@@ -117,7 +111,7 @@ BEGIN
         wanted := (madpca._recorded_type(model.key_types -> c.name)).oid;
         families := ARRAY[madpca._type_family(c.base_type), madpca._type_family(wanted)];
         IF wanted IS NULL OR families[1] <> families[2] AND NOT families <@ '{integer, fraction}' THEN  -- by text
-            keys := coalesce(keys, madpca._model_keys(model.model));
+            keys := coalesce(keys, ARRAY(SELECT group_key FROM madpca._fits f WHERE f.model = (_keyed_as_model.model).model));
             PERFORM madpca._check_holds_keys(model, keys, c, source.name);
         END IF;
         IF wanted IS NULL THEN

@@ -87,9 +87,9 @@ BEGIN
     RETURN written;
 END $$;
 
--- The page ranges of each table in turn, and then the rest, which has no pages.
+-- The page ranges of each table in turn.
 CREATE OR REPLACE FUNCTION madpca._batches(relation oid, caller_path text, batch_rows integer)
-RETURNS TABLE (part oid, pages int8range)
+RETURNS TABLE (part regclass, pages int8range)
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     page_count bigint;
@@ -97,19 +97,19 @@ DECLARE
     step bigint;
 BEGIN
     FOR part IN SELECT oid FROM madpca._family(relation) WHERE relkind = 'r' AND batch_rows IS NOT NULL LOOP
-        page_count := (madpca._page_counts(ARRAY[part]))[1];
+        page_count := (madpca._page_counts(ARRAY[part::oid]))[1];
         CONTINUE WHEN page_count = 0;
-        row_count := madpca._explain(caller_path, 'SELECT FROM ONLY ' || part::regclass) ->> 'Plan Rows';
+        row_count := madpca._explain(caller_path, 'SELECT FROM ONLY ' || part) ->> 'Plan Rows';
         step := ceil(batch_rows::float8 * page_count / greatest(row_count, 1));
         RETURN QUERY SELECT part, int8range(page, least(page + step, page_count))
         FROM generate_series(0, page_count - 1, step) AS page;
     END LOOP;
-    RETURN QUERY SELECT relation, NULL::int8range;
 END $$;
 
--- Returns the rows written.
+-- Fills a range of pages, or as the last batch the rest of the relation. Returns the rows written.
 CREATE OR REPLACE FUNCTION madpca._fill_batch(
-    name text, relation regclass, output text, caller_path text, part regclass, pages int8range) RETURNS bigint
+    name text, relation regclass, output text, caller_path text, part regclass, pages int8range, is_rest boolean)
+RETURNS bigint
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
     link madpca._link;
@@ -128,7 +128,7 @@ BEGIN
             'column "%s" of %s was taken from model "%s" while it was being filled', output, relation, name);
     END IF;
     PERFORM madpca._check_digest(link, madpca._stored_digest(name));
-    IF pages IS NULL THEN
+    IF is_rest THEN
         RETURN madpca._fill_rest(link, caller_path);
     END IF;
     RETURN madpca._fill_rows(link, part, caller_path,

@@ -35,27 +35,20 @@ BEGIN
             SELECT t.cause FROM madpca._triggers(f.oid) t WHERE t.id = link.id AND t.always_fires));
 END $$;
 
--- How many filled columns this one is computed from, at any remove. Their triggers must fire before its own.
-CREATE OR REPLACE FUNCTION madpca._count_upstream(table_oid oid, own_inputs text[]) RETURNS bigint
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (
-        WITH RECURSIVE upstream(id, needs) AS (
-            SELECT NULL::text, own_inputs
-            UNION
-            SELECT l.id, madpca._link_inputs(l) FROM upstream JOIN madpca._links(table_oid) l
-                ON l.column_name = ANY (madpca._base_columns(table_oid, needs)))
-        SELECT count(id) FROM upstream);
-END $$;
-
 -- Makes the triggers that the link describes, in place of those that it has. PostgreSQL copies them to partitions,
 -- but not to tables that inherit. They fire on a logical replica too.
 CREATE OR REPLACE FUNCTION madpca._guard(link madpca._link) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    -- Triggers fire in the order of their names, and these must see what the user's own have set.
-    prefix CONSTANT text := format('~madpca_%s_%s_',
-        to_char(madpca._count_upstream(link.relation, link.inputs), 'FM000'), link.id);
+    -- Triggers fire in the order of their names, and these must see what the user's own have set. They must also follow
+    -- those of the filled columns that this one is computed from, at any remove, so the name counts those.
+    prefix CONSTANT text := (
+        WITH RECURSIVE upstream(id, needs) AS (
+            SELECT NULL::text, link.inputs
+            UNION
+            SELECT l.id, madpca._link_inputs(l) FROM upstream JOIN madpca._links(link.relation) l
+                ON l.column_name = ANY (madpca._base_columns(link.relation, needs)))
+        SELECT format('~madpca_%s_%s_', to_char(count(id), 'FM000'), link.id) FROM upstream);
     made text[] := '{}';
     t record;
 BEGIN

@@ -44,16 +44,6 @@ BEGIN
     END IF;
 END $$;
 
--- Raises what the batches would, for an array of another length or an infinity, before anything is committed.
-CREATE OR REPLACE FUNCTION madpca._check_inputs(name text, source madpca._source) RETURNS void
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    stored CONSTANT record := madpca._read_model(name);
-BEGIN
-    PERFORM madpca._execute(source.caller_path, format('SELECT pg_catalog.count(r.ok) FROM (%s) r', madpca._results_sql(
-        madpca._scored(madpca._scorer_for(stored.model, stored.fits, source, 'check', '{}')), '{}')), stored.fits);
-END $$;
-
 CREATE OR REPLACE FUNCTION madpca._check_can_compute(source madpca._source) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -69,19 +59,6 @@ BEGIN
     THEN
         RAISE feature_not_supported USING HINT = 'Leave out trigger, and call apply_in_place again for new rows.',
             MESSAGE = format('a trigger on %s would miss the rows of the tables that inherit from it', source.name);
-    END IF;
-END $$;
-
--- Whether the scores in a linked column are those that the model gives now. The triggers follow a renamed input,
--- while a new call finds the inputs by the model's names.
-CREATE OR REPLACE FUNCTION madpca._check_can_resume(link madpca._link, model madpca._models) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM madpca._check_digest(link, madpca._stored_digest(model.model));
-    IF link.inputs <> madpca._input_names(model) THEN
-        RAISE object_not_in_prerequisite_state USING HINT = 'Fill the column again with overwrite.',
-            MESSAGE = format('the trigger on %s reads %s, but the model reads %s',
-                link.relation, madpca._list(link.inputs), madpca._list(madpca._input_names(model)));
     END IF;
 END $$;
 
@@ -152,8 +129,11 @@ BEGIN
     ELSIF link.computes AND old.computes IS NOT TRUE THEN
         PERFORM madpca._check_can_compute(source);
     END IF;
+    -- Raises what the batches would, for an array of another length or an infinity, before anything is committed.
     IF overwrite OR is_new AND source.is_array THEN
-        PERFORM madpca._check_inputs(model.model, source);
+        PERFORM madpca._execute(source.caller_path, format('SELECT pg_catalog.count(r.ok) FROM (%s) r',
+            madpca._results_sql(madpca._scored(madpca._scorer_for(model, fits, source, 'check', '{}')), '{}')), fits)
+        FROM (SELECT fits FROM madpca._read_model(link.model)) AS stored;
     END IF;
     IF overwrite OR is_new THEN
         PERFORM madpca._empty_column(source, output, overwrite, old.model);
@@ -173,7 +153,7 @@ END $$;
 -- except in new partitions.
 CREATE OR REPLACE FUNCTION madpca._start_filling(
     name text, source_name text, output text, caller_path text, layout text, with_trigger boolean, overwrite boolean,
-    batch_rows integer) RETURNS TABLE (relation regclass, part regclass, pages int8range)
+    batch_rows integer) RETURNS TABLE (relation regclass, part regclass, pages int8range, is_rest boolean)
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
     model madpca._models;
@@ -208,7 +188,13 @@ BEGIN
         PERFORM madpca._refuse_to_fill(relation);
     END IF;
     IF link.model = name AND NOT overwrite THEN
-        PERFORM madpca._check_can_resume(link, model);
+        PERFORM madpca._check_digest(link, madpca._stored_digest(name));
+        -- The triggers follow a renamed input, while a new call finds the inputs by the model's names.
+        IF link.inputs <> madpca._input_names(model) THEN
+            RAISE object_not_in_prerequisite_state USING HINT = 'Fill the column again with overwrite.',
+                MESSAGE = format('the trigger on %s reads %s, but the model reads %s',
+                    relation, madpca._list(link.inputs), madpca._list(madpca._input_names(model)));
+        END IF;
     ELSIF (link.model = name AND coalesce(link.digest = madpca._stored_digest(name), true)) IS NOT TRUE THEN
         PERFORM madpca._check_is_no_input(relation, output, overwrite)
         FROM pg_attribute WHERE attrelid = relation AND attname::text = output;
@@ -220,6 +206,7 @@ BEGIN
         unchecked := ARRAY(SELECT u.part FROM madpca._unchecked_partitions(link) u);
     END IF;
     PERFORM madpca._correct_scores(link, caller_path, unchecked);
-    RETURN QUERY SELECT relation, b.part::regclass, b.pages FROM madpca._batches(relation, caller_path, batch_rows) b;
+    RETURN QUERY SELECT relation, b.*, false FROM madpca._batches(relation, caller_path, batch_rows) b;
+    RETURN QUERY SELECT relation, relation, 'empty'::int8range, true;
 @include short_errors@
 END $$;

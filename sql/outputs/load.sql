@@ -1,18 +1,5 @@
 -- The table that a client's load copies a data frame into.
 
--- What users have put on a table, or built on it, and would lose if it were dropped.
-CREATE OR REPLACE FUNCTION madpca._attachments(relation oid) RETURNS text[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT pg_describe_object(classid, objid, objsubid) FROM pg_depend
-        WHERE refclassid = 'pg_class'::regclass AND refobjid = relation AND deptype <> 'i'
-        UNION SELECT 'row security' FROM pg_class WHERE oid = relation AND relrowsecurity
-        UNION SELECT 'grants on columns' FROM pg_attribute WHERE attrelid = relation AND attacl <> '{}'
-        UNION SELECT 'comments' FROM pg_description WHERE classoid = 'pg_class'::regclass AND objoid = relation
-        ORDER BY 1);
-END $$;
-
 CREATE OR REPLACE FUNCTION madpca._owner_and_grants(relation oid) RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -26,13 +13,18 @@ CREATE OR REPLACE FUNCTION madpca._empty_table(old regclass, columns text[]) RET
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target CONSTANT text := madpca._qualified(old);
-    old_columns CONSTANT text[] := ARRAY(
-        SELECT format('%I %s', attname, format_type(atttypid, atttypmod)) FROM pg_attribute
-        WHERE attrelid = old AND attnum > 0 AND NOT attisdropped ORDER BY attnum);
+    old_columns CONSTANT text[] := ARRAY(SELECT format('%I %s', name, type) FROM unnest(madpca._columns(old)));
     lacking CONSTANT text[] := ARRAY(SELECT c FROM unnest(old_columns) AS c WHERE c <> ALL (columns));
     added CONSTANT text[] := ARRAY(SELECT c FROM unnest(columns) AS c WHERE c <> ALL (old_columns));
     access CONSTANT text[] := madpca._owner_and_grants(old);
-    lost text[] := madpca._attachments(old);
+    -- What users have put on the table, or built on it.
+    lost text[] := ARRAY(
+        SELECT pg_describe_object(classid, objid, objsubid) FROM pg_depend
+        WHERE refclassid = 'pg_class'::regclass AND refobjid = old AND deptype <> 'i'
+        UNION SELECT 'row security' FROM pg_class WHERE oid = old AND relrowsecurity
+        UNION SELECT 'grants on columns' FROM pg_attribute WHERE attrelid = old AND attacl <> '{}'
+        UNION SELECT 'comments' FROM pg_description WHERE classoid = 'pg_class'::regclass AND objoid = old
+        ORDER BY 1);
 BEGIN
     IF lacking = '{}' AND added = '{}' THEN
         IF EXISTS (SELECT FROM pg_constraint WHERE confrelid = old AND conrelid <> old) THEN

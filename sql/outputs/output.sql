@@ -20,7 +20,7 @@ BEGIN
             MESSAGE = format('cannot replace %s, because other objects depend on it', target),
             DETAIL = format('The source, %s, reads it.', source::regclass);
     ELSIF NOT (CASE old.relkind
-        WHEN 'v' THEN EXISTS (SELECT FROM madpca._views(old.oid) WHERE NOT is_edited)
+        WHEN 'v' THEN EXISTS (SELECT FROM madpca._views() WHERE view = old.oid AND NOT is_edited)
         WHEN 'r' THEN madpca._mark_of(old.oid) IS NOT NULL OR madpca._is_unmarked_output(old.oid, source, restored)
         ELSE false END)
     THEN
@@ -66,17 +66,11 @@ EXCEPTION WHEN dependent_objects_still_exist THEN
         MESSAGE = format('cannot replace %s with other columns, because other objects depend on it', target);
 END $$;
 
--- Writes a table from a query over the fits $1, and counts the rows whose marker column is NULL.
--- Given a source that is on Citus, the table is written beside it.
-CREATE OR REPLACE FUNCTION madpca._write_table(
-    target text, query text, caller_path text, fits madpca._fits[], marker text, source oid DEFAULT NULL,
-    is_logged boolean DEFAULT true) RETURNS bigint
+-- Tells how many of the rows that were written have NULL in the marker column.
+CREATE OR REPLACE FUNCTION madpca._report_nulls(target text, marker text, written bigint, fits madpca._fits[])
+RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    written CONSTANT bigint := CASE WHEN madpca._is_spread(source)
-        THEN madpca._write_on_shards(target, query, caller_path, fits, source)
-        ELSE madpca._execute(caller_path, format('CREATE %s TABLE %s AS %s',
-            CASE WHEN NOT (is_logged OR starts_with(target, 'pg_temp')) THEN 'UNLOGGED' END, target, query), fits) END;
     without bigint;
 BEGIN
     EXECUTE format('SELECT count(*) FROM %s WHERE %I IS NULL', target, marker) INTO without;
@@ -84,14 +78,6 @@ BEGIN
         RAISE NOTICE '% of % got NULL, for a missing value%', without, madpca._counted(written, 'row'),
             CASE WHEN fits[1].group_key <> '{}' THEN ' or an unknown group' ELSE '' END;
     END IF;
-    RETURN written;
-END $$;
-
-CREATE OR REPLACE FUNCTION madpca._column_definitions(relation regclass) RETURNS text[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN ARRAY(SELECT format('%I %s %s', attname, format_type(atttypid, atttypmod), attcollation)
-                 FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped ORDER BY attnum);
 END $$;
 
 -- Gives the table the rows of another, and keeps all else.
@@ -115,8 +101,8 @@ BEGIN
         CASE WHEN is_forced THEN format('ALTER TABLE %s FORCE ROW LEVEL SECURITY;', target) END));
 END $$;
 
--- As _write_table, for a target that was claimed. A table on which users have set something keeps it, if its columns
--- stay the same. Its new rows are written apart first, which can be done in parallel and while others read it.
+-- Writes a target that was claimed, and returns its row count. A table on which users have set something keeps it, if its
+-- columns stay the same. Its new rows are written apart first, which can be done in parallel and while others read it.
 CREATE OR REPLACE FUNCTION madpca._write_output(
     name text, target text, query text, caller_path text, fits madpca._fits[], marker text, source oid)
 RETURNS bigint
@@ -134,17 +120,20 @@ BEGIN
     END IF;
     IF old IS NOT NULL AND NOT madpca._is_untouched(old) THEN
         PERFORM madpca._execute(caller_path, format('CREATE TABLE %s AS %s WITH NO DATA', apart, query), fits);
-        is_refilled := madpca._column_definitions(apart::regclass) = madpca._column_definitions(old);
+        is_refilled := ARRAY(SELECT (c.name, c.type, c.collation_id) FROM unnest(madpca._columns(apart::regclass)) AS c)
+            = ARRAY(SELECT (c.name, c.type, c.collation_id) FROM unnest(madpca._columns(old)) AS c);
         EXECUTE format('DROP TABLE %s', apart);
     END IF;
     IF is_refilled THEN
-        written := madpca._write_table(apart, query, caller_path, fits, marker, source, is_logged => false);
+        written := madpca._write_beside(source, apart, query, caller_path, fits, is_logged => false);
+        PERFORM madpca._report_nulls(apart, marker, written, fits);
         PERFORM madpca._refill(old, apart::regclass, caller_path);
         EXECUTE format('DROP TABLE %s', apart);
         inherited := madpca._limit_old_grants(old, source, madpca._mark_of(old) -> 'inherited');
     ELSE
         withheld := madpca._drop_output(target);
-        written := madpca._write_table(target, query, caller_path, fits, marker, source);
+        written := madpca._write_beside(source, target, query, caller_path, fits, is_logged => true);
+        PERFORM madpca._report_nulls(target, marker, written, fits);
         inherited := madpca._limit_new_grants(target::regclass, source, withheld);
     END IF;
     PERFORM madpca._mark(target::regclass, name, madpca._basis_of(name, fits), inherited,
@@ -161,7 +150,7 @@ DECLARE
     inherited name[];
     withheld name[];
 BEGIN
-    SELECT * INTO old FROM madpca._views(coalesce(to_regclass(target), 0));
+    SELECT * INTO old FROM madpca._views() WHERE view = to_regclass(target);
     IF FOUND THEN
         BEGIN
             inherited := madpca._limit_old_grants(old.view, source, old.recipe -> 'inherited');

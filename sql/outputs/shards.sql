@@ -14,15 +14,20 @@ CREATE OR REPLACE FUNCTION madpca._fence_for(source oid) RETURNS text
 LANGUAGE sql VOLATILE
 RETURN CASE WHEN madpca._is_spread(source) AND madpca._worker_obstacle(source) IS NULL THEN 'sort' ELSE 'offset' END;
 
--- Writes the table, on the workers if it can, and returns its row count.
-CREATE OR REPLACE FUNCTION madpca._write_on_shards(
-    target text, query text, caller_path text, fits madpca._fits[], source oid) RETURNS bigint
+-- Writes a table from a query over the fits $1, on the source's workers if it can, and returns its row count.
+CREATE OR REPLACE FUNCTION madpca._write_beside(
+    source oid, target text, query text, caller_path text, fits madpca._fits[], is_logged boolean) RETURNS bigint
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 DECLARE
     distribution CONSTANT record := madpca._distribution(source);
-    obstacle CONSTANT text := CASE WHEN starts_with(target, 'pg_temp') THEN 'its output is a temporary table'
-                                   ELSE madpca._worker_obstacle(source) END;
+    is_temporary CONSTANT boolean := starts_with(target, 'pg_temp');
+    obstacle text;
 BEGIN
+    IF NOT madpca._is_spread(source) THEN
+        RETURN madpca._execute(caller_path, format('CREATE %s TABLE %s AS %s',
+            CASE WHEN NOT (is_logged OR is_temporary) THEN 'UNLOGGED' END, target, query), fits);
+    END IF;
+    obstacle := CASE WHEN is_temporary THEN 'its output is a temporary table' ELSE madpca._worker_obstacle(source) END;
     IF obstacle IS NOT NULL THEN
         PERFORM madpca._report_gathering(madpca._qualified(source), obstacle);
         RETURN madpca._execute(caller_path, format('CREATE TABLE %s AS %s', target, query), fits);

@@ -12,7 +12,6 @@ DECLARE
         SELECT c FROM unnest(link.inputs) WITH ORDINALITY AS input(name, position)
         JOIN unnest(columns) AS c USING (name) ORDER BY input.position);
     source madpca._source;
-    key madpca._column;
 BEGIN
     source.relation := link.relation;
     source.name := link.relation::text;
@@ -22,9 +21,7 @@ BEGIN
     source.groups := inputs[width + 1:];
     source.is_array := model.is_array;
     FOR i IN 1 .. cardinality(key_names) LOOP
-        key := source.groups[i];
-        key.name := key_names[i];
-        source.groups[i] := key;
+        source.groups[i].name := key_names[i];
     END LOOP;
     RETURN madpca._keyed_as_model(source, model);
 END $$;

@@ -15,7 +15,7 @@ BEGIN
         RAISE insufficient_privilege USING
             MESSAGE = format('it has security_invoker, so %s would first need grant_access', left_out);
     END IF;
-    SELECT * INTO v FROM madpca._views(view);
+    SELECT * INTO v FROM madpca._views() AS made WHERE made.view = _convert_view.view;
     PERFORM madpca._check_is_unedited(v.is_edited);
     PERFORM madpca._lock_model(v.recipe ->> 'model');
     PERFORM madpca._write_view(v.recipe ->> 'model', madpca._qualified(view), v.source,

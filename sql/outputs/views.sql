@@ -45,32 +45,28 @@ EXCEPTION WHEN data_exception THEN
     RETURN NULL;
 END $$;
 
--- All the views of apply, or the one that is given. A view of version 0.1.0 holds its model's numbers as constants.
-CREATE OR REPLACE FUNCTION madpca._views(only_view oid DEFAULT NULL)
-RETURNS TABLE (view regclass, owner regrole, source oid, recipe jsonb, has_constants boolean, is_edited boolean)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN QUERY
+-- The views of apply. The planner inlines this, so a caller that asks for one view reads no other's definition.
+-- A view of version 0.1.0 holds its model's numbers as constants. has_a_say tells whether a view may stop a change of
+-- its model: that of a role which may only read models may not.
+CREATE OR REPLACE FUNCTION madpca._views() RETURNS TABLE (
+    view regclass, owner regrole, source oid, recipe jsonb, has_constants boolean, has_a_say boolean, is_edited boolean)
+LANGUAGE sql STABLE BEGIN ATOMIC
     SELECT v.oid::regclass, v.relowner::regrole, (
             SELECT used.refobjid FROM pg_depend used
             WHERE used.classid = r.tableoid AND used.objid = r.oid AND used.refclassid = v.tableoid
                 AND used.refobjid <> v.oid
             ORDER BY used.refobjid IN (SELECT own.relation FROM madpca._own_relations() AS own WHERE holds_data) LIMIT 1),
-        marked.recipe, NOT marked.recipe ? 'inputs', madpca._is_edited(definition, marked.recipe)
-    FROM pg_proc f
-    JOIN pg_depend d ON d.refclassid = f.tableoid AND d.refobjid = f.oid
+        recipe, NOT recipe ? 'inputs',
+        NOT recipe ? 'inputs' OR has_table_privilege(v.relowner, madpca._models_table(), 'INSERT'),
+        madpca._is_edited(definition, recipe)
+    FROM pg_depend d
     JOIN pg_rewrite r ON d.classid = r.tableoid AND d.objid = r.oid
     JOIN pg_class v ON v.oid = r.ev_class,
-        pg_get_viewdef(v.oid) AS definition, madpca._recipe_in(definition) AS marked(recipe)
-    WHERE f.proname = '_made_by_apply' AND f.pronamespace = madpca._schema() AND v.oid = coalesce(only_view, v.oid)
-      AND marked.recipe IS NOT NULL
+        pg_get_viewdef(v.oid) AS definition, madpca._recipe_in(definition) AS recipe
+    WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = (SELECT madpca._function('_made_by_apply'))
+      AND recipe IS NOT NULL
     ORDER BY v.oid;
-END $$;
-
--- Whether a view may stop a change of its model. That of a role which may only read models has no such say.
-CREATE OR REPLACE FUNCTION madpca._has_a_say(owner regrole, has_constants boolean) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN has_constants OR has_table_privilege(owner, madpca._models_table(), 'INSERT');
+END;
 
 CREATE OR REPLACE FUNCTION madpca._check_is_unedited(is_edited boolean) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -111,11 +107,10 @@ DECLARE
 BEGIN
     FOR v IN SELECT * FROM madpca._views() WHERE recipe ->> 'model' = model.model LOOP
         lacking := madpca._view_lacks(v.recipe, model, fits);
+        CONTINUE WHEN lacking = 'nothing';
         IF lacking = 'speed' THEN
             RAISE NOTICE 'view % follows the new components, and is slower until it is applied again', v.view;
-        ELSIF lacking = 'nothing' THEN
-            CONTINUE;
-        ELSIF madpca._has_a_say(v.owner, v.has_constants) AND (v.has_constants OR pg_has_role(v.owner, 'USAGE')) THEN
+        ELSIF v.has_a_say AND (v.has_constants OR pg_has_role(v.owner, 'USAGE')) THEN
             BEGIN
                 PERFORM madpca._check_is_unedited(v.is_edited);
                 PERFORM madpca._write_view(

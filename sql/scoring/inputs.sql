@@ -19,7 +19,7 @@ DECLARE
 BEGIN
     RETURN madpca._named(carried || '{ok}', VARIADIC madpca._each('r.%s', carried) || ok_sql)
         || CASE WHEN NOT madpca._has_constants(s) THEN madpca._named(numbers, VARIADIC madpca._each('m.%s', numbers)) END
-        || CASE WHEN madpca._has_slow_columns(s) THEN madpca._slow_columns(s, row_sql || '::double precision[]') END;
+        || CASE WHEN s.has_slow_rows THEN madpca._slow_columns(s, row_sql || '::double precision[]') END;
 END $$;
 
 -- Whether a row r has all its values, or the model fills them in. Infinity is an error.

@@ -11,16 +11,16 @@ DECLARE
 BEGIN
     RETURN ARRAY(
         SELECT format(CASE
-            WHEN type = 'real' OR is_crowded AND type IS NULL THEN 'madpca._single(%s)'
-            WHEN NOT is_crowded OR type = 'double precision' THEN '%s'
+            WHEN type = 'real' THEN 'madpca._single(%s)'
+            WHEN NOT is_crowded OR type IN ('double precision', 'bigint') THEN '%s'
             WHEN type = 'smallint' THEN 'greatest(-32768, least(32767, %s))::smallint'
             WHEN type = 'integer' THEN 'greatest(-2147483648, least(2147483647, %s))::integer'
             WHEN type = 'boolean' THEN '%s > ' || quote_literal(0.5)
             WHEN type ~ '^numeric[(][0-9]+,[0-9]+[)]$'
                 THEN 'pg_catalog.round((%s)::numeric, ' || substring(type FROM '([0-9]+)[)]') || ')'
-            WHEN type = 'bigint' THEN '%s'
-            ELSE 'madpca._single(%s)' END, format(undo_sql, expression))
-        FROM unnest(expressions, model.column_types, madpca._undo_sql(model)) AS u(expression, type, undo_sql));
+            ELSE 'madpca._single(%s)' END, format(coalesce(k.undo_sql, '%s'), expression))
+        FROM unnest(expressions, model.columns, model.column_types) WITH ORDINALITY AS c(expression, name, type, place)
+        LEFT JOIN madpca._kinds() AS k ON k.name = model.options -> 'kinds' ->> c.name ORDER BY c.place);
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._inverted(s madpca._scorer, n madpca._numbers) RETURNS madpca._results

@@ -58,11 +58,6 @@ BEGIN
               format('madpca._sum_of_squares(madpca._each_over(%s, m.std_devs))', scores)]));
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._has_slow_columns(s madpca._scorer) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN (s).may_grow OR (s).multiplier.numbers = 'folded';
-
 CREATE OR REPLACE FUNCTION madpca._slow_or_sql(s madpca._scorer, slow_column text, expression text) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN madpca._has_slow_columns(s) THEN format('coalesce(r.%s, %s)', slow_column, expression)
-            ELSE expression END;
+RETURN CASE WHEN (s).has_slow_rows THEN format('coalesce(r.%s, %s)', slow_column, expression) ELSE expression END;

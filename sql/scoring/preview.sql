@@ -1,18 +1,5 @@
 -- What a report shows of a source: a sample of its scores and its strongest outliers, in one scan that writes nothing.
 
--- The columns that tell a reader which row it is: keep, or else the keys, or else the features if they are few.
-CREATE OR REPLACE FUNCTION madpca._label_columns(source madpca._source, keep text[]) RETURNS text[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    columns CONSTANT madpca._column[] := madpca._columns(source.relation);
-BEGIN
-    IF keep IS NOT NULL THEN
-        RETURN madpca._names(madpca._pick(columns, keep, 'keep', source.name));
-    END IF;
-    RETURN coalesce(nullif(ARRAY(SELECT name FROM unnest(columns) WHERE is_key LIMIT 3), '{}'),
-        CASE WHEN source.width <= 6 THEN madpca._names(source.features) END, '{}');
-END $$;
-
 -- The first rows of each group of the CTE scored. One group needs only a heap of that many rows, and no sort.
 CREATE OR REPLACE FUNCTION madpca._first_rows_sql(order_sql text, most integer, is_grouped boolean) RETURNS text
 LANGUAGE sql STABLE
@@ -38,10 +25,14 @@ DECLARE
         name, madpca._literal(ARRAY(SELECT group_number FROM unnest(fits))));
     source CONSTANT madpca._source := madpca._source_for(
         model, madpca._find_relation(source_name, caller_path), caller_path);
+    columns CONSTANT madpca._column[] := madpca._columns(source.relation);
+    -- The columns that tell a reader which row it is: keep, or else the keys, or else the features if they are few.
+    labels CONSTANT text[] := CASE WHEN asked.keep IS NOT NULL THEN madpca._kept_columns(source, asked.keep, '{}')
+        ELSE coalesce(nullif(ARRAY(SELECT c.name FROM unnest(columns) AS c WHERE c.is_key LIMIT 3), '{}'),
+            CASE WHEN source.width <= 6 THEN madpca._names(source.features) END, '{}') END;
     color CONSTANT madpca._column := (madpca._pick(
-        madpca._columns(source.relation), array_remove(ARRAY[given ->> 'color'], NULL), 'color', source.name))[1];
-    shown CONSTANT text[] := array_remove(array_remove(madpca._label_columns(source, asked.keep), color.name)
-        || color.name, NULL);
+        columns, array_remove(ARRAY[given ->> 'color'], NULL), 'color', source.name))[1];
+    shown CONSTANT text[] := array_remove(array_remove(labels, color.name) || color.name, NULL);
     results CONSTANT madpca._results := madpca._scored(madpca._scorer_for(
         model, fits, source, 'ranking', madpca._each('t.%I', shown), asked.n_components, asked.alpha, fits_sql));
     query CONSTANT text := format($sql$

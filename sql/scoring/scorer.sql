@@ -34,6 +34,7 @@ BEGIN
     s.is_ragged := CASE WHEN is_view THEN source.is_array AND source.groups <> '{}' ELSE s.sizes_differ END;
     s.may_grow := is_view AND n_components IS NULL;
     s.multiplier := (SELECT m FROM madpca._multipliers(s, fits[1]) AS m WHERE m.suits LIMIT 1);
+    s.has_slow_rows := s.may_grow OR (s.multiplier).numbers = 'folded';
     s.as_arrays := (s.multiplier).needs_arrays OR cardinality(carried) + s.k + 2 * s.width > 1600;
     s.fits_sql := CASE WHEN is_view THEN madpca._live_fits_sql(s)
         ELSE format('(SELECT f.*, %s AS options FROM %s f)', madpca._literal(model.options), fits_sql) END;

@@ -115,7 +115,6 @@ RETURNS madpca._source
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source madpca._source := madpca._as_matrix(cells);
-    key madpca._column;
 BEGIN
     source.from_sql := format($sql$(
         WITH %s
@@ -125,9 +124,7 @@ BEGIN
                    FROM cell GROUP BY g, r) AS present USING (g, r))$sql$,
         madpca._cells_sql(cells, row_count), cells.width, row_count);
     FOR i IN 1 .. cardinality(cells.groups) LOOP
-        key := cells.groups[i];
-        key.key_sql := 't.k' || i;
-        source.groups[i] := key;
+        source.groups[i].key_sql := 't.k' || i;
     END LOOP;
     RETURN source;
 END $$;

@@ -40,13 +40,6 @@ CREATE OR REPLACE FUNCTION madpca._used_columns_sql(source madpca._source) RETUR
 LANGUAGE sql STABLE
 RETURN madpca._commas(madpca._each('t.%I', madpca._used_columns(source)));
 
--- The table that a node of a plan scans. Unlike to_regclass, this needs no right to use its schema.
-CREATE OR REPLACE FUNCTION madpca._scanned_table(node jsonb) RETURNS oid
-LANGUAGE sql STABLE
-RETURN (SELECT oid FROM pg_class WHERE relname = (node ->> 'Relation Name')::name AND relnamespace = CASE
-    WHEN node ->> 'Schema' = 'pg_temp' THEN pg_my_temp_schema()
-    ELSE (SELECT oid FROM pg_namespace WHERE nspname = (node ->> 'Schema')::name) END);
-
 -- Returns paged with its tables filled in, or source if the planner would not read paged by ranges of its tid_sql.
 -- It asks the planner rather than the catalog: foreign, distributed and columnar tables, hypertables, and views that
 -- do more than filter one table, all show up as something other than scans of page ranges.
@@ -73,12 +66,15 @@ BEGIN
     END;
 
     paged.is_parallel := plan ->> 'Node Type' = 'Gather';
-    SELECT array_agg(scanned) FILTER (WHERE scanned IS NOT NULL) INTO paged.tables
-    FROM jsonb_path_query(plan, 'strict $.** ? (exists (@."Node Type"))') AS node,
-        madpca._scanned_table(node) AS scanned
+    -- Unlike to_regclass, this needs no right to use a table's schema.
+    SELECT array_agg(c.oid) FILTER (WHERE c.oid IS NOT NULL) INTO paged.tables
+    FROM jsonb_path_query(plan, 'strict $.** ? (exists (@."Node Type"))') AS node
+    LEFT JOIN LATERAL (
+        SELECT oid, relam FROM pg_class WHERE relname = (node ->> 'Relation Name')::name AND relnamespace = CASE
+            WHEN node ->> 'Schema' = 'pg_temp' THEN pg_my_temp_schema()
+            ELSE (SELECT oid FROM pg_namespace WHERE nspname = (node ->> 'Schema')::name) END LIMIT 1) AS c ON true
     HAVING bool_and(CASE node ->> 'Node Type'
-        WHEN 'Tid Range Scan' THEN (SELECT relam FROM pg_class WHERE oid = scanned)
-            IS NOT DISTINCT FROM (SELECT oid FROM pg_am WHERE amname = 'heap')
+        WHEN 'Tid Range Scan' THEN c.relam IS NOT DISTINCT FROM (SELECT oid FROM pg_am WHERE amname = 'heap')
         ELSE node ->> 'Node Type' IN ('Gather', 'Append', 'Result', 'Subquery Scan') END);
     RETURN CASE WHEN paged.tables IS NULL THEN source ELSE paged END;
 END $$;
