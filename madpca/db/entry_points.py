@@ -13,7 +13,7 @@ START_JOB = f"@._advance(@._start($1, $2, $3, {_CALLER_PATH}, $4, $5, $6, has_cl
 # (job, moments, and the fields of an answer) gives the next turn.
 ADVANCE_JOB = "@._advance($1, $2, $3::pg_catalog.text[], $4::integer[], $5, $6, $7, $8)"
 # (job, keys, widths, numbers) gives the rows of the public function moments.
-MOMENTS_OF_JOB = "@._moments_for_client($1, $2::pg_catalog.text[], $3::integer[], $4)"
+MOMENTS_OF_JOB = "@._show_moments($1, $2::pg_catalog.text[], $3::integer[], $4)"
 
 
 # ---- Scoring and filling

@@ -34,9 +34,6 @@ class ClientScan:
     def __init__(self, session: Session, work: Mapping[str, Any], keep_rows: bool = False) -> None:
         self._session = session
         self._work = work
-        self._weighted = work["layout"]["is_weighted"]
-        self._in_single = work.get("in_single", False)
-        self._share_per_row = 1 / max(work["rows"], 1)
         self.blocks: list[Floats] | None = [] if keep_rows else None
 
     def parts(self) -> list[tuple[str, kernel.Moments]]:
@@ -56,7 +53,7 @@ class ClientScan:
 
     def _fold(self, parts: Parts, connection: Connection, query: str, *parameters: int) -> bool:
         """Adds the query's blocks to `parts` as they arrive, and tells whether there were any."""
-        found = False
+        work, found = self._work, False
         encoded = query.encode(connection.info.encoding)
         with closing(cursor_of(connection).stream(encoded, parameters, binary=True)) as blocks:  # type: ignore[type-var]
             for key, block in blocks:
@@ -64,9 +61,9 @@ class ClientScan:
                 if self.blocks is not None:
                     self.blocks.append(x)
                 parts[key] = kernel.add_rows(
-                    parts.get(key), x, self._weighted, self._in_single, kernel.fill_of(block)
+                    parts.get(key), x, work["layout"]["is_weighted"], work["in_single"], kernel.fill_of(block)
                 )
-                self._session.progress.advance(len(x) * self._share_per_row)
+                self._session.progress.advance(len(x) / max(work["rows"], 1))
                 found = True
         return found
 
@@ -75,11 +72,6 @@ class ClientScan:
         while self._fold(parts, self._session.connection, query, 1, _CHUNKS_PER_BATCH):
             pass
         self._session.run(f"CLOSE {sql.Identifier(rows_cursor).as_string()}")
-        return parts
-
-    def _from_stripe(self, connection: Connection, query: str, stripe: int, stripes: int) -> Parts:
-        parts: Parts = {}
-        self._fold(parts, connection, query, stripe, stripes)
         return parts
 
     def _from_pages(self, query: str, most_connections: int) -> list[Parts]:
@@ -92,21 +84,24 @@ class ClientScan:
                 except psycopg.Error as error:
                     if isinstance(error, psycopg.DataError | psycopg.errors.QueryCanceled):
                         raise
-        return [self._from_stripe(self._session.connection, query, 0, 1)]
+        parts: Parts = {}
+        self._fold(parts, self._session.connection, query, 0, 1)
+        return [parts]
 
     def _from_connections(self, query: str, connections: list[Connection]) -> list[Parts]:
         count = len(connections)
+        parts: list[Parts] = [{} for _ in connections]
         with one_blas_thread(ThreadpoolController()), ThreadPoolExecutor(count) as pool:
             try:
                 stripes = [
-                    pool.submit(self._from_stripe, c, query, i, count) for i, c in enumerate(connections)
+                    pool.submit(self._fold, parts[i], connections[i], query, i, count) for i in range(count)
                 ]
                 while True:
                     done, pending = wait(stripes, _SECONDS_BETWEEN_PINGS, FIRST_EXCEPTION)
                     for stripe in done:
                         stripe.result()
                     if not pending:
-                        return [stripe.result() for stripe in stripes]
+                        return parts
                     self._session.run("SELECT")  # a pooler may end a transaction that stays idle
             except BaseException:
                 for connection in connections:

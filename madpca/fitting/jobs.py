@@ -9,8 +9,8 @@ import numpy as np
 
 from madpca.db import entry_points
 from madpca.db.connection import local_settings
-from madpca.db.session import Floats, Opaque, Session, to_json
-from madpca.fitting.workers import WORKERS, Answer
+from madpca.db.session import Opaque, Session, to_json
+from madpca.fitting.workers import WORKERS, Answer, Covariance
 from madpca.kernels.spectrum import read_array
 from madpca.memory.model_numbers import FITS_QUERY, ModelNumbers
 from madpca.results import Moments
@@ -71,26 +71,16 @@ def run(
 
 def moments(session: Session, source: str, options: Mapping[str, object]) -> list[Moments]:
     turn = _start(session, "moments", None, source, options, False)
-    answer = (
-        WORKERS[turn.work["worker"]](session, turn.work).read() if turn.work["do"] == "read" else Answer()
-    )
+    answer = Covariance(session, turn.work).read() if turn.work["do"] == "read" else Answer()
     arrays = ", ".join(
         f"pg_catalog.array_send(pg_catalog.array_replace({name}, NULL, 'NaN'))"
         for name in ("mean", "std_dev", "covariance", "correlation")
     )
     query = f"SELECT group_key, features, n, rows_dropped, {arrays} FROM {entry_points.MOMENTS_OF_JOB}"
     rows = session.rows(query, Opaque(turn.job), answer.keys, answer.widths, answer.numbers)
-
-    def filled(sent: bytes | None, *shape: int) -> Floats:
-        return np.full(shape, np.nan) if sent is None else read_array(sent)
-
-    return [
-        Moments(
-            key,
-            names,
-            n,
-            dropped,
-            *(filled(a, *[len(names)] * d) for a, d in zip(sent, (1, 1, 2, 2), strict=True)),
-        )
-        for key, names, n, dropped, *sent in rows
-    ]
+    found = []
+    for key, names, n, dropped, *sent in rows:
+        shapes = [(len(names),) * dimensions for dimensions in (1, 1, 2, 2)]
+        numbers = (read_array(a) if a else np.full(s, np.nan) for a, s in zip(sent, shapes, strict=True))
+        found.append(Moments(key, names, n, dropped, *numbers))
+    return found

@@ -52,7 +52,7 @@ class Covariance:
         return _scanned(ClientScan(self._session, self._work))
 
     def solve(self, posed: bytes) -> Answer:
-        return Answer(numbers=spectrum.solve_problems(posed))
+        return Answer(numbers=spectrum.solve_flat(spectrum.read_array(posed)))
 
 
 class Folded(Covariance):
@@ -69,8 +69,9 @@ class Folded(Covariance):
         (recipe,), folded = _recipes(posed), self._blocks.pop()
         if recipe is None:
             return Answer()
-        products = moments.products_of(folded) if self._work["stores"] else None
-        return Answer(numbers=spectrum.solve_flat(wide.to_problem(folded, recipe)), products=products)
+        total = moments.from_vector(folded)
+        solution = spectrum.solve_flat(wide.to_problem(total.n, total.products, recipe))
+        return Answer(numbers=solution, products=total.products if self._work["stores"] else None)
 
 
 class Gram(Covariance):

@@ -114,11 +114,9 @@ def merge(a: Moments, b: Moments) -> Moments:
         with np.errstate(all="ignore"):
             distance = (b.anchor - a.anchor) + (b.shift - a.shift)
             weighted = distance * (a.n * (b.n / n))
-            products = (
-                np.outer(weighted, distance)
-                if a.products.ndim == 2
-                else np.concatenate([factor * distance[: i + 1] for i, factor in enumerate(weighted)])
-            )
+            products = np.outer(weighted, distance)
+            if a.products.ndim == 1:
+                products = products[np.tri(len(distance), dtype=bool)]
             products += a.products
             products += b.products
             merged = a._replace(shift=a.shift + distance * (b.n / n), products=products)
@@ -190,51 +188,32 @@ def to_vector(moments: Moments) -> Floats:
     return _flatten(moments, moments.products[np.tri(len(moments.anchor), dtype=bool)])
 
 
-def _unflatten(v: Floats, width: int) -> Moments:
+def from_vector(folded: bytes) -> Moments:
+    v = np.frombuffer(folded)
+    width = round((2 * len(v) + 4.25) ** 0.5 - 3.5)  # solves len(v) = w (w + 1) / 2 + 3 w + 4
     anchor, shift, gaps = v[3 : 3 + width], v[3 + width : 3 + 2 * width], v[3 + 2 * width : 4 + 3 * width]
     return Moments(v[0], v[1], v[2], anchor, shift, gaps, v[4 + 3 * width :])
-
-
-def _from_vector(folded: bytes) -> Moments:
-    v = np.frombuffer(folded)
-    return _unflatten(v, round((2 * len(v) + 4.25) ** 0.5 - 3.5))  # solves len(v) = w (w + 1) / 2 + 3 w + 4
-
-
-def _from_state(state: bytes) -> Moments:
-    v = np.frombuffer(state)
-    width = round((len(v) - 1.75) ** 0.5 - 1.5)  # solves len(v) = width^2 + 3 width + 4
-    moments = _unflatten(v, width)
-    return moments._replace(products=moments.products.reshape(width, width))
 
 
 def fold_block(state: bytes | None, block: bytes, weighted: bool) -> bytes:
     """The transition function of the aggregate `_numpy_moments`."""
     x, fill = unpack(block), fill_of(block)
-    moments = of_rows(x, weighted) if fill is None else _add_filled(None, x, weighted, fill)
-    if state is not None:
-        moments = merge(_from_state(state), moments)
-    return _flatten(moments, moments.products.ravel()).tobytes()
-
-
-def state_to_vector(state: bytes) -> Floats:
-    """The final function of the aggregate `_numpy_moments`."""
-    return to_vector(_from_state(state))
+    added = to_vector(
+        of_rows(x, weighted) if fill is None else _add_filled(None, x, weighted, fill)
+    ).tobytes()
+    return added if state is None else merge_vectors(state, added)
 
 
 def merge_vectors(a: bytes, b: bytes) -> bytes:
     """`merge`, on the bytes of `to_vector`."""
-    merged = merge(_from_vector(a), _from_vector(b))
+    merged = merge(from_vector(a), from_vector(b))
     return _flatten(merged, merged.products).tobytes()
 
 
 def to_summary(folded: bytes) -> Floats:
     """The bytes of `to_vector`, with only the diagonal of the products."""
-    moments = _from_vector(folded)
+    moments = from_vector(folded)
     return _flatten(moments, moments.products[np.arange(1, len(moments.anchor) + 1).cumsum() - 1])
-
-
-def products_of(folded: bytes) -> Floats:
-    return _from_vector(folded).products
 
 
 def to_literal(numbers: Floats) -> str:

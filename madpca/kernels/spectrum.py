@@ -24,10 +24,6 @@ def read_array(sent: bytes) -> Floats:
     return values.astype(np.float64).reshape(shape if dimensions else 0)
 
 
-def solve_problems(sent: bytes) -> Floats:
-    return solve_flat(read_array(sent))
-
-
 def solve_flat(flat: Floats) -> Floats:
     """The solutions of all the problems, end to end."""
     problems = []

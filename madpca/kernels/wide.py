@@ -190,16 +190,15 @@ def standardize(block: bytes, layout: Layout, recipe: Recipe) -> Floats:
     return z
 
 
-def to_problem(folded: bytes, recipe: Recipe) -> Floats:
-    """What the SQL function `_problems` gives, from the bytes of the moments' vector."""
-    width, vector = len(recipe.scale), np.frombuffer(folded)
-    problem = vector[1 + 3 * width :].copy()
-    problem[:3] = width, recipe.wanted, recipe.is_graded
+def to_problem(n: float, products: Floats, recipe: Recipe) -> Floats:
+    """What the SQL function `_problems` gives, from the triangle of the products of n rows."""
+    width = len(recipe.scale)
+    problem = np.concatenate([[width, recipe.wanted, recipe.is_graded], products])
     varies = recipe.diagonal > 0  # a constant may still vary in its last bits
     for i in range(width):
         row = problem[3 + i * (i + 1) // 2 :][: i + 1]
         if not recipe.centers:
-            row += vector[0] * recipe.mean[i] * recipe.mean[: i + 1]
+            row += n * recipe.mean[i] * recipe.mean[: i + 1]
         row /= recipe.divisor * recipe.scale[i] * recipe.scale[: i + 1]
         row *= varies[: i + 1] & varies[i]
         row[i] = recipe.diagonal[i]

@@ -34,7 +34,7 @@ BEGIN
         SELECT least(known, added)
         FROM unnest(model.column_bits, madpca._column_bits(plan.source)) AS b(known, added));
     model.options := model.options || jsonb_build_object('tolerance', madpca._product_tolerance(
-        madpca._has_single_products(model) OR madpca._folds_in_single(plan) OR madpca._reads_in_single(plan)));
+        madpca._has_single_products(model) OR (plan).kernel.in_single));
     RETURN madpca._with_precision(model, (plan).options.single_precision);
 END $$;
 

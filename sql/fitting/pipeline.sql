@@ -32,6 +32,10 @@ BEGIN
     ELSE
         job.plan := madpca._make_plan(source, caller_path, given, solves => task <> 'moments');
     END CASE;
+    IF (job).plan.kernel.in_client AND NOT has_client THEN
+        RAISE feature_not_supported USING HINT = 'Use the method auto in SQL.',
+            MESSAGE = format('method "%s" runs only from Python and the command line', (job).plan.kernel.method);
+    END IF;
     RETURN job;
 END $$;
 
@@ -68,7 +72,7 @@ CREATE OR REPLACE FUNCTION madpca._advance(
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan
 SET jit = off AS $$
 DECLARE
-    solver madpca._solver := madpca._solver_named((job).plan.options.solver);
+    solver madpca._solver := (SELECT s FROM madpca._solvers() AS s WHERE s.name = (job).plan.options.solver);
     held bytea;
     rows_cursor refcursor;
     problems bytea;
@@ -84,14 +88,10 @@ BEGIN
             job.step := 'check';
             IF job.task = 'refit' THEN  -- its moments come with its model
                 CONTINUE;
-            ELSIF (job).plan.kernel.in_client AND NOT job.has_client THEN
-                PERFORM madpca._compute_moments(job.plan);  -- which says where that method runs
             ELSIF NOT madpca._client_reads(job, solver) THEN
                 EXECUTE madpca._fields_sql(solver.read, '$1') INTO moments, products, held, rows_cursor USING job.plan;
-            ELSIF solver.summarizes THEN
-                moments := madpca._checked_summaries(job.plan, keys, numbers);
             ELSE
-                moments := madpca._moments_from_client(job.plan, keys, widths, numbers);
+                moments := madpca._moments_from_vectors(job.plan, keys, widths, numbers, solver.summarizes);
             END IF;
             numbers := NULL;  -- frees them
         WHEN 'check' THEN
@@ -123,7 +123,7 @@ BEGIN
                 job.model := madpca._with_tolerance(job.model, job.plan, reached, passes);
             ELSIF job.task = 'fit' AND NOT madpca._is_resolved(job.model, moments, numbers) THEN
                 job.plan := madpca._plan_in_double(job.plan, solver);
-                solver := madpca._solver_named((job).plan.options.solver);
+                solver := (SELECT s FROM madpca._solvers() AS s WHERE s.name = (job).plan.options.solver);
                 job.step := 'announce';
             END IF;
         WHEN 'store' THEN
@@ -147,9 +147,9 @@ RETURNS TABLE (group_key jsonb, features text[], n float8, rows_dropped bigint,
                mean float8[], std_dev float8[], covariance float8[], correlation float8[])
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    plan madpca._plan;
+    job madpca._job;
 BEGIN
-    plan := madpca._make_plan(source, caller_path, given || '{"called": "moments"}', solves => false);
-    RETURN QUERY SELECT * FROM madpca._show_moments(plan, madpca._compute_moments(plan));
+    job := madpca._start('moments', NULL, source, caller_path, given, stores => false);
+    RETURN QUERY SELECT * FROM madpca._show_moments(job, NULL, NULL, NULL);
 @include short_errors@
 END $$;

@@ -12,7 +12,7 @@ BEGIN
     model.key_types := madpca._key_types((plan).source.groups);
     model.is_array := (plan).source.is_array;
     model.options := madpca._model_options(plan.options);
-    model.method := plan.method;
+    model.method := (plan).kernel.method;
     model.solver := solver;
     model.created_at := now();
     model.updated_at := now();

@@ -13,8 +13,7 @@ $$;
 
 CREATE OR REPLACE FUNCTION madpca._numpy_unpack(state bytea) RETURNS float8[]
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
-@load moments@
-return SD["state_to_vector"](state).data
+return memoryview(state).cast("d")
 $$;
 
 CREATE OR REPLACE AGGREGATE madpca._numpy_moments(block bytea, weighted boolean) (
@@ -24,7 +23,7 @@ CREATE OR REPLACE AGGREGATE madpca._numpy_moments(block bytea, weighted boolean)
 CREATE OR REPLACE FUNCTION madpca._numpy_solve(problems bytea) RETURNS float8[]
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load spectrum@
-return SD["solve_problems"](problems).data
+return SD["solve_flat"](SD["read_array"](problems)).data
 $$;
 
 -- Adds a block to moments that it keeps in the session, since an aggregate would copy them for each block.
@@ -57,13 +56,14 @@ $$;
 CREATE OR REPLACE FUNCTION madpca._numpy_literal(folded bytea) RETURNS text
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
 @load moments@
-return SD["to_literal"](SD["products_of"](folded))
+return SD["to_literal"](SD["from_vector"](folded).products)
 $$;
 
 CREATE OR REPLACE FUNCTION madpca._numpy_solve_folded(folded bytea, recipe json) RETURNS float8[]
 LANGUAGE plpython3u IMMUTABLE STRICT PARALLEL SAFE AS $$
-@load wide spectrum@
-return SD["solve_flat"](SD["to_problem"](folded, SD["Recipe"](recipe))).data
+@load moments wide spectrum@
+total = SD["from_vector"](folded)
+return SD["solve_flat"](SD["to_problem"](total.n, total.products, SD["Recipe"](recipe))).data
 $$;
 
 -- A packed block as plain float64 values, row after row.

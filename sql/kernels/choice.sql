@@ -1,18 +1,18 @@
 -- Chooses a plan's kernel from the table.
 
-CREATE OR REPLACE FUNCTION madpca._check_method(asked text) RETURNS void
+-- A kernel of the method, which must be installed. NULL for auto.
+CREATE OR REPLACE FUNCTION madpca._asked_kernel(asked text, OUT kernel madpca._kernel)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    names text[];
-    lack text;
+    kernels CONSTANT madpca._kernel[] := ARRAY(SELECT k FROM madpca._kernels(NULL) AS k);
+    names CONSTANT text[] := 'auto'::text
+        || ARRAY(SELECT method FROM unnest(kernels) WITH ORDINALITY GROUP BY method ORDER BY min(ordinality));
 BEGIN
-    SELECT 'auto'::text || array_agg(method ORDER BY place), min(advice) FILTER (WHERE method = asked) INTO names, lack
-    FROM (SELECT method, min(ordinality), CASE WHEN NOT bool_or(is_installed) THEN min(how_to_enable) END
-          FROM madpca._kernels(NULL) WITH ORDINALITY GROUP BY method) AS m(method, place, advice);
     PERFORM madpca._check_option(asked = ANY (names), 'method', asked,
         format('%s or %s', madpca._commas(trim_array(names, 1)), names[cardinality(names)]));
-    IF lack IS NOT NULL THEN
-        RAISE feature_not_supported USING HINT = lack,
+    kernel := (SELECT k FROM unnest(kernels) AS k WHERE method = asked ORDER BY is_installed DESC LIMIT 1);
+    IF NOT kernel.is_installed THEN
+        RAISE feature_not_supported USING HINT = kernel.how_to_enable,
             MESSAGE = format('method "%s" is not available in this installation', asked);
     END IF;
 END $$;
@@ -34,7 +34,6 @@ BEGIN
         SELECT k FROM madpca._candidates(plan) AS k
         WHERE k.method = asked OR asked = 'auto' AND k.is_installed AND NOT k.in_client
         ORDER BY madpca._seconds(plan, k) LIMIT 1);
-    plan.method := (plan).kernel.method;
     -- A method that is installed only for vectors in single precision leaves double precision to plain SQL.
     IF NOT (plan).kernel.is_installed AND (plan).source.features[1].layout = 'vector'
         AND NOT madpca._allows_single(plan.options)
@@ -55,7 +54,7 @@ BEGIN
         INTO advice FROM madpca._candidates(plan) AS k, madpca._seconds(plan, k) AS seconds
         WHERE seconds < plan.seconds / 1.5;
         RAISE NOTICE 'about % rows of % features will take about % s with method "%"',
-            round(plan.rows), (plan).source.width, ceil(plan.seconds), plan.method
+            round(plan.rows), (plan).source.width, ceil(plan.seconds), (plan).kernel.method
             USING HINT = concat_ws(E'\n', madpca._if_offered(plan.options, 'method', advice),
                 coalesce(madpca._if_offered(plan.options, 'sample', 'The option sample uses a part of the rows.'),
                     'A view can pick a part of the rows.'));

@@ -7,7 +7,7 @@ CREATE OR REPLACE FUNCTION madpca._cube_offset(feature bigint) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN feature % 8 * 3;
 
-CREATE OR REPLACE FUNCTION madpca._cube_products(columns madpca._chunk_column[]) RETURNS float8[]
+CREATE OR REPLACE FUNCTION madpca._cube_products(columns madpca._chunk_column[], OUT products float8[])
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on SET enable_hashjoin = off SET enable_sort = on AS $$
 DECLARE
@@ -15,10 +15,9 @@ DECLARE
     -- The cubes of a feature lie side by side, in rows of up to 40.
     per_row CONSTANT integer := ceil(n / 100.0 / ceil(n / 4000.0));
     home CONSTANT text := madpca._extension_schema('cube');
-    products float8[];
 BEGIN
     IF n IS NULL THEN
-        RETURN NULL;
+        RETURN;
     END IF;
     EXECUTE format($sql$
         WITH cubes AS MATERIALIZED (
@@ -37,7 +36,6 @@ BEGIN
         madpca._sum_sql(ARRAY(
             SELECT format('%s.cube_distance(a.c%s, b.c%s) ^ 2', home, c, c) FROM generate_series(1, per_row) AS c)))
     INTO products USING columns, n, per_row * 100;
-    RETURN products;
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._cube_kernel(plan madpca._plan, anchors madpca._group_values[])

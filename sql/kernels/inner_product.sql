@@ -39,7 +39,7 @@ BEGIN
 END $$;
 
 -- The triangle of earlier products, if any, plus those of the columns of deviations.
-CREATE OR REPLACE FUNCTION madpca._inner_products(deviations real[], earlier float8[]) RETURNS float8[]
+CREATE OR REPLACE FUNCTION madpca._inner_products(deviations real[], earlier float8[], OUT products float8[])
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
 DECLARE
     home CONSTANT text := madpca._extension_schema('vector');
@@ -49,7 +49,6 @@ DECLARE
     tile CONSTANT integer := least(array_length(deviations, 2), 16);
     a_columns text[];
     a_products text[];
-    products float8[];
 BEGIN
     FOR a IN 1 .. tile LOOP
         a_columns := a_columns || format('norms[%1$s] AS norm%1$s', a)
@@ -76,7 +75,6 @@ BEGIN
         tile, madpca._commas(a_columns), madpca._commas(madpca._numbered('pieces[#] AS p#', pieces)),
         array_to_string(a_products, ' || '))
     INTO products USING deviations, earlier;
-    RETURN products;
 END $$;
 
 -- Adds a chunk to the moments so far. A pass of _merge over the triangle would cost a third as much as the chunk,

@@ -1,13 +1,14 @@
 -- The kernels "numpy" and "client": chunks are packed into bytes for madpca/kernels/moments.py.
 
 -- Reads the vector that the NumPy code returns: n, rows used and dropped, anchor, shift, gaps, products.
+-- A summary has each feature's sum of squares for the products, which for a single feature is the whole matrix.
 CREATE OR REPLACE FUNCTION madpca._moments_from_vector(
-    group_key jsonb, vector float8[], width integer, is_diagonal boolean DEFAULT false) RETURNS madpca._moments
+    group_key jsonb, vector float8[], width integer, is_summary boolean DEFAULT false) RETURNS madpca._moments
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ROW(group_key, vector[1], vector[2]::bigint, vector[3]::bigint,
         vector[4 : 3 + width], vector[4 + width : 3 + 2 * width], vector[5 + 3 * width :],
-        CASE WHEN vector[3] > 0 THEN vector[4 + 2 * width : 4 + 3 * width] END, is_diagonal)::madpca._moments;
+        CASE WHEN vector[3] > 0 THEN vector[4 + 2 * width : 4 + 3 * width] END, is_summary AND width > 1);
 END $$;
 
 -- The aggregate that packs a chunk's arrays r.x into bytes.

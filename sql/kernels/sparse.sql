@@ -127,18 +127,3 @@ BEGIN
     cells.is_array := true;
     RETURN cells;
 END $$;
-
-CREATE OR REPLACE FUNCTION madpca._plan_sparse(cells madpca._source, options madpca._options)
-RETURNS madpca._plan
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    plan madpca._plan;
-BEGIN
-    plan.source := madpca._as_matrix(cells);
-    plan.options := options;
-    plan.method := 'sparse';
-    -- Beside a pass that sorts every cell, counting costs little.
-    plan.group_count := CASE WHEN cells.groups = '{}' THEN 1 ELSE madpca._count_groups(cells) END;
-    PERFORM madpca._check_memory(plan);
-    RETURN plan;
-END $$;

@@ -42,27 +42,6 @@ BEGIN
                anchor, shift, products, madpca._count_gaps(dropped), false)::madpca._moments;
 END $$;
 
--- Each feature's deviation, or NULL in a row that is dropped.
-CREATE OR REPLACE FUNCTION madpca._deviations_sql(
-    plan madpca._plan, anchors madpca._group_values[], centers text[], units text[]) RETURNS text[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    weighted CONSTANT boolean := (plan).source.weight.name IS NOT NULL;
-    has_units CONSTANT boolean := (plan).kernel.anchors = 'units';
-    is_centred CONSTANT boolean := plan.fill IS NOT NULL;
-    deviations CONSTANT text[] := madpca._each(concat(
-        CASE WHEN is_centred THEN '%1$s' ELSE '(%1$s - %2$s)' END, CASE WHEN has_units THEN ' / %3$s' END,
-        CASE WHEN weighted THEN ' * r.root' END), madpca._terms(plan.source), centers, units);
-BEGIN
-    RETURN ARRAY(
-        SELECT format('CASE WHEN r.dropped IS NULL THEN %s END',
-            -- A difference from a number that is not tiny is either zero or large enough to square.
-            CASE WHEN NOT weighted AND NOT is_centred AND anchors[1].group_key = '{}'
-                    AND abs(center) > 1e-130 * coalesce(unit, 1)
-                 THEN deviation ELSE madpca._flush_sql(deviation) END)
-        FROM unnest(deviations, anchors[1].center, anchors[1].unit) AS d(deviation, center, unit));
-END $$;
-
 -- A select list has at most 1,664 entries, so the deviations of longer arrays stay an array.
 CREATE OR REPLACE FUNCTION madpca._stays_array(source madpca._source) RETURNS boolean
 LANGUAGE sql IMMUTABLE
@@ -81,12 +60,21 @@ DECLARE
     weighted CONSTANT boolean := (source.weight).name IS NOT NULL;
     terms CONSTANT text[] := madpca._deviation_terms(source);
     by_row CONSTANT record := madpca._lookup_sql(source, anchors, 'r');
-    is_shared CONSTANT boolean := anchors[1].group_key = '{}';  -- one anchor serves every group
-    rows_sql text := madpca._rows_sql(source, CASE WHEN plan.fill IS NOT NULL THEN anchors END);
-    deviations text[] := madpca._deviations_sql(plan, anchors, by_row.centers, by_row.units);
+    rows_sql text := madpca._rows_sql(source, CASE WHEN plan.fills_gaps THEN anchors END);
+    deviations text[] := madpca._each(concat(
+        CASE WHEN plan.fills_gaps THEN '%1$s' ELSE '(%1$s - %2$s)' END,  -- filled rows are centred already
+        CASE WHEN (plan).kernel.anchors = 'units' THEN ' / %3$s' END,
+        CASE WHEN weighted THEN ' * r.root' END), madpca._terms(source), by_row.centers, by_row.units);
     sql madpca._kernel_sql;
 BEGIN
-    IF weighted OR plan.fill IS NOT NULL OR NOT madpca._is_plain(source) THEN
+    deviations := ARRAY(
+        SELECT format('CASE WHEN r.dropped IS NULL THEN %s END',
+            -- A difference from a number that is not tiny is either zero or large enough to square.
+            CASE WHEN NOT weighted AND NOT plan.fills_gaps AND by_row.is_shared
+                    AND abs(center) > 1e-130 * coalesce(unit, 1)
+                 THEN deviation ELSE madpca._flush_sql(deviation) END)
+        FROM unnest(deviations, anchors[1].center, anchors[1].unit) AS d(deviation, center, unit));
+    IF weighted OR plan.fills_gaps OR NOT madpca._is_plain(source) THEN
         rows_sql := madpca._fenced('{r.*}', rows_sql || ' r');
     END IF;
     -- One NULL, NaN or infinity spoils the sum of a row.
@@ -115,10 +103,10 @@ BEGIN
         products_sql || ' AS products'];
     sql.range_select := format(
         'madpca._merge(madpca._moments_from_sums(%s, %s, c.rows_used, c.dropped, %s, %s, c.sums, c.products))',
-        CASE WHEN is_shared THEN madpca._group_key_sql(source, 'c') ELSE 'g.group_key' END,
+        CASE WHEN by_row.is_shared THEN madpca._group_key_sql(source, 'c') ELSE 'g.group_key' END,
         CASE WHEN weighted THEN 'c.n' ELSE 'c.rows_used' END,
-        CASE WHEN is_shared THEN madpca._literal(anchors[1].center) ELSE 'g.center' END,
-        CASE WHEN is_shared THEN madpca._literal(anchors[1].unit) ELSE 'g.unit' END);
+        CASE WHEN by_row.is_shared THEN madpca._literal(anchors[1].center) ELSE 'g.center' END,
+        CASE WHEN by_row.is_shared THEN madpca._literal(anchors[1].unit) ELSE 'g.unit' END);
     sql.range_clauses := (madpca._lookup_sql(source, anchors, 'c')).join_sql;
     RETURN sql;
 END $$;

@@ -1,12 +1,11 @@
 -- The kernel "tiles": built-in sums over a wide chunk, in square tiles that all reuse one query plan.
 
-CREATE OR REPLACE FUNCTION madpca._tile_products(columns madpca._chunk_column[]) RETURNS float8[]
+CREATE OR REPLACE FUNCTION madpca._tile_products(columns madpca._chunk_column[], OUT products float8[])
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on SET enable_sort = on AS $$
 DECLARE
     width CONSTANT integer := cardinality(columns);
     side CONSTANT integer := ceil(width / ceil(width / 24.0));
-    products float8[];
 BEGIN
     EXECUTE format($sql$
         WITH strip AS MATERIALIZED (
@@ -27,7 +26,6 @@ BEGIN
                            ', ' ORDER BY i, j)
          FROM generate_series(1, side) AS i, generate_series(1, side) AS j))
     INTO products USING columns;
-    RETURN products;
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._tiles_kernel(plan madpca._plan, anchors madpca._group_values[])

@@ -91,7 +91,8 @@ BEGIN
         jsonb_build_object('features', targets.numbers, 'group_by', groups, 'missing', 'mean', 'ddof', 0,
             'called', 'covariance'), solves => false);
     IF is_verbose THEN
-        RAISE INFO 'reading about % rows of % with method "%"', round(plan.rows), (plan).source.name, plan.method;
+        RAISE INFO 'reading about % rows of % with method "%"',
+            round(plan.rows), (plan).source.name, (plan).kernel.method;
     END IF;
     moments := madpca._compute_moments(plan);
     PERFORM madpca._report_skipped((plan).source.name, moments,

@@ -45,25 +45,35 @@ BEGIN
         madpca._with_keys_sql(source, 'pg_catalog.unnest($1)')), fits);
 END $$;
 
--- A job whose rows are already read.
-CREATE OR REPLACE FUNCTION madpca._madlib_read_job(plan madpca._plan) RETURNS madpca._job
-LANGUAGE sql IMMUTABLE
-RETURN ROW('pca_train', NULL, NULL, NULL, false, false, false, 'check', plan, NULL)::madpca._job;
+-- A job that starts at the check, since cells have only one way to be read.
+CREATE OR REPLACE FUNCTION madpca._madlib_sparse_job(cells madpca._source, options madpca._options)
+RETURNS madpca._job
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    plan madpca._plan;
+BEGIN
+    -- Beside a pass that sorts every cell, counting costs little.
+    plan.group_count := CASE WHEN cells.groups = '{}' THEN 1 ELSE madpca._count_groups(cells) END;
+    plan.source := madpca._as_matrix(cells);
+    plan.options := options;
+    PERFORM madpca._refuse_size(options, madpca._why_too_large(plan));
+    PERFORM madpca._check_solvable(cells.width, options, true);
+    RETURN ROW('pca_train', NULL, NULL, NULL, false, false, false, 'check', plan, NULL)::madpca._job;
+END $$;
 
 CREATE OR REPLACE FUNCTION madpca._madlib_finish(
-    outputs madpca._madlib_outputs, job madpca._job, moments madpca._moments[] DEFAULT NULL) RETURNS void
+    outputs madpca._madlib_outputs, job madpca._job, moments madpca._moments[], names_columns boolean) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     fits CONSTANT madpca._fits[] := (madpca._advance(job, moments)).fits;
-    plan CONSTANT madpca._plan := job.plan;
-    source madpca._source := plan.source;
+    source madpca._source := (job).plan.source;
 BEGIN
-    IF plan.method = 'sparse' THEN  -- its columns have only numbers
+    IF NOT names_columns THEN
         source.features := NULL;
     END IF;
-    PERFORM madpca._madlib_write(outputs, source, fits, (plan).options.scale);
+    PERFORM madpca._madlib_write(outputs, source, fits, (job).plan.options.scale);
     IF outputs.summary IS NOT NULL THEN
-        PERFORM madpca._madlib_write_training_summary(outputs, source, fits, (plan).options.scale);
+        PERFORM madpca._madlib_write_training_summary(outputs, source, fits, (job).plan.options.scale);
     END IF;
     PERFORM madpca._madlib_limit_grants(outputs, source.relation);
 END $$;
@@ -84,7 +94,7 @@ DECLARE
         caller_path, pc_table, NULL, result_summary_table, '_mean');
 BEGIN
     PERFORM madpca._madlib_finish(outputs, madpca._start('pca_train', NULL, source_table, caller_path,
-        options || pg_catalog.jsonb_build_object('features', features), stores => false));
+        options || pg_catalog.jsonb_build_object('features', features), stores => false), NULL, names_columns => true);
 END $$;
 COMMENT ON FUNCTION madpca.pca_train(text, text, text, integer, text, integer, boolean, text, float8) IS
     'Writes the first k principal components of a table to pc_table, and its column means to <pc_table>_mean.';
@@ -114,11 +124,10 @@ DECLARE
         relation, caller_path, ARRAY[row_id, col_id, val_id], row_dim, col_dim, options.group_by);
     outputs CONSTANT pg_catalog.record := madpca._madlib_claim(
         caller_path, pc_table, NULL, result_summary_table, '_mean');
-    plan CONSTANT pg_catalog.record := madpca._plan_sparse(cells, options);
+    job CONSTANT pg_catalog.record := madpca._madlib_sparse_job(cells, options);
 BEGIN
-    PERFORM madpca._check_solvable(col_dim, options, true);
-    PERFORM madpca._madlib_finish(
-        outputs, madpca._madlib_read_job(plan), madpca._checked_moments(plan, madpca._sparse_moments(cells, row_dim)));
+    PERFORM madpca._madlib_finish(outputs, job,
+        madpca._checked_moments(job.plan, madpca._sparse_moments(cells, row_dim)), names_columns => false);
 END $$;
 COMMENT ON FUNCTION madpca.pca_sparse_train(
     text, text, text, text, text, integer, integer, integer, text, integer, boolean, text, float8) IS

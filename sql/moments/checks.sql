@@ -1,12 +1,5 @@
 -- Checks the moments that a scan gives, for missing values, extreme values and too few rows.
 
--- "a" (12), "b" (3)
-CREATE OR REPLACE FUNCTION madpca._worst_columns(names text[], gaps float8[]) RETURNS text
-LANGUAGE sql STABLE
-RETURN array_to_string(ARRAY(
-    SELECT format('"%s" (%s)', name, count) FROM unnest(names, gaps) WITH ORDINALITY AS g(name, count, i)
-    WHERE count > 0 ORDER BY count DESC, i LIMIT 5), ', ');
-
 CREATE OR REPLACE FUNCTION madpca._source_features(source madpca._source) RETURNS text[]
 LANGUAGE sql STABLE
 RETURN madpca._feature_names(madpca._names((source).features), (source).is_array, (source).width);
@@ -39,7 +32,9 @@ BEGIN
         PERFORM madpca._refuse_infinity(names[array_position(gaps, 'Infinity')]);
     END IF;
     summary := format('%s of %s rows of %s with missing values, most in %s',
-        dropped, used + dropped, source.name, madpca._worst_columns(names, gaps));
+        dropped, used + dropped, source.name, madpca._commas(ARRAY(
+            SELECT format('"%s" (%s)', name, count) FROM unnest(names, gaps) WITH ORDINALITY AS g(name, count, i)
+            WHERE count > 0 ORDER BY count DESC, i LIMIT 5)));
     IF used = 0 THEN
         RAISE null_value_not_allowed USING MESSAGE = 'no complete rows: found ' || summary,
             HINT = coalesce(madpca._if_offered(plan.options, 'features', 'Leave out the columns that have no values.'),

@@ -29,21 +29,3 @@ BEGIN
     END LOOP;
     correlation := array_replace(correlation, 'NaN', NULL);  -- assigning NULLs one by one would be slow
 END $$;
-
-CREATE OR REPLACE FUNCTION madpca._show_moments(plan madpca._plan, moments madpca._moments[])
-RETURNS TABLE (group_key jsonb, features text[], n float8, rows_dropped bigint,
-               mean float8[], std_dev float8[], covariance float8[], correlation float8[])
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan
-SET work_mem = '4MB' AS $$
-DECLARE
-    names CONSTANT text[] := madpca._source_features(plan.source);
-    bits CONSTANT integer[] := madpca._column_bits(plan.source);
-    reasons CONSTANT text[] := ARRAY(SELECT madpca._too_few_rows(m, plan.options) FROM unnest(moments) AS m);
-BEGIN
-    PERFORM madpca._report_skipped((plan).source.name, moments, reasons);
-    RETURN QUERY
-    SELECT m.group_key, names[:coalesce(cardinality(m.anchor), cardinality(names))], m.n, m.rows_dropped, m.anchor,
-        x.std_dev, x.covariance, x.correlation
-    FROM unnest(moments) AS m, madpca._matrices(
-        m, CASE WHEN madpca._too_few_rows(m, plan.options) IS NULL THEN (plan).options.ddof END, bits) AS x;
-END $$;

@@ -25,7 +25,7 @@ DECLARE
         'CASE WHEN pg_catalog.abs(%1$s) < ''Infinity'' THEN %1$s END', madpca._terms(source));
     query CONSTANT text := format('SELECT %s, %s, ARRAY[%s], ARRAY[%s]::double precision[] FROM %s r %s %s',
         madpca._group_key_sql(source, 'r'),
-        CASE WHEN guess[1].group_key = '{}' THEN madpca._literal(guess[1].center) ELSE 'pg_catalog.min(g.center)' END,
+        CASE WHEN known.is_shared THEN madpca._literal(guess[1].center) ELSE 'pg_catalog.min(g.center)' END,
         madpca._commas(madpca._each(concat('pg_catalog.sum((%s - %s)', ' * ' || weight, ')'), present, known.centers)),
         madpca._commas(madpca._each(coalesce(
             'pg_catalog.sum(' || weight || ') FILTER (WHERE %s IS NOT NULL)', 'pg_catalog.count(%s)'), present)),

@@ -34,7 +34,7 @@ CREATE OR REPLACE FUNCTION madpca._group_mb(plan madpca._plan) RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN madpca._summary_mb(plan) + madpca._matrices_mb(plan, 42, 28)
     -- The means that fill gaps are written into the text of the queries.
-    + CASE (plan).options.missing WHEN 'mean' THEN 1200.0 * ((plan).source.width + 1) / 2 ^ 20 ELSE 0 END;
+    + CASE WHEN (plan).fills_gaps THEN 1200.0 * ((plan).source.width + 1) / 2 ^ 20 ELSE 0 END;
 
 -- What only the group in hand takes. The solver's workspace is free again before the components are copied.
 CREATE OR REPLACE FUNCTION madpca._solving_mb(plan madpca._plan) RETURNS float8
@@ -42,7 +42,7 @@ LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN (plan).options.called = 'moments' THEN madpca._matrices_mb(plan, 90, 0)  -- it returns two squares
             WHEN (plan).options.solved_in_server IS NOT FALSE THEN madpca._matrices_mb(plan, 48, -16)
             WHEN (plan).options.weights IS NULL
-                AND ((plan).options.method = 'client' OR (plan).source.features[1].layout = 'vector')
+                AND ((plan).kernel.in_client OR (plan).source.features[1].layout = 'vector')
                 THEN madpca._matrices_mb(plan, 12, 0)  -- these scans make the fewest copies
             ELSE madpca._matrices_mb(plan, 32, -16) END;
 
@@ -59,20 +59,13 @@ RETURN CASE WHEN (plan).group_count > madpca._most_groups(plan) THEN format(
     (plan).source.width, ceil((plan).group_count * madpca._group_mb(plan) + madpca._solving_mb(plan)),
     madpca._allowance(plan.options)) END;
 
-CREATE OR REPLACE FUNCTION madpca._memory_hint(options madpca._options) RETURNS text
-LANGUAGE sql STABLE
-RETURN concat_ws(' ', 'Use fewer features or groups.',
-    madpca._if_offered(options, 'memory_mb', 'You can raise memory_mb, up to 4096.'),
-    madpca._if_offered(options, 'solver', 'The solvers gram and randomized need no covariance matrix.'));
-
-CREATE OR REPLACE FUNCTION madpca._check_memory(plan madpca._plan) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    reason CONSTANT text := madpca._why_too_large(plan);
+-- Does nothing if there is no reason.
+CREATE OR REPLACE FUNCTION madpca._refuse_size(options madpca._options, reason text) RETURNS void
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF reason IS NOT NULL THEN
-        RAISE program_limit_exceeded USING MESSAGE = reason, HINT = madpca._memory_hint(plan.options);
-    END IF;
+    RAISE program_limit_exceeded USING MESSAGE = reason, HINT = concat_ws(' ', 'Use fewer features or groups.',
+        madpca._if_offered(options, 'memory_mb', 'You can raise memory_mb, up to 4096.'),
+        madpca._if_offered(options, 'solver', 'The solvers gram and randomized need no covariance matrix.'));
 END $$;
 
 -- Stops a call that has met more groups than its plan foresaw, and than fit.
@@ -80,10 +73,9 @@ CREATE OR REPLACE FUNCTION madpca._check_groups(plan madpca._plan, met bigint) R
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF met > madpca._most_groups(plan) THEN
-        RAISE program_limit_exceeded USING
-            MESSAGE = format('at least %s groups with %s features need more than %s MB, but %s',
-                met, (plan).source.width, madpca._data_mb(plan.options), madpca._allowance(plan.options)),
-            HINT = madpca._memory_hint(plan.options);
+        PERFORM madpca._refuse_size(plan.options, format(
+            'at least %s groups with %s features need more than %s MB, but %s',
+            met, (plan).source.width, madpca._data_mb(plan.options), madpca._allowance(plan.options)));
     END IF;
 END $$;
 

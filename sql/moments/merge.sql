@@ -53,18 +53,13 @@ CREATE OR REPLACE AGGREGATE madpca._merge(madpca._moments) (
 );
 
 -- One value per group, in the order of the keys.
-CREATE OR REPLACE FUNCTION madpca._merge_groups(source madpca._source, parts madpca._moments[])
-RETURNS madpca._moments[]
+CREATE OR REPLACE FUNCTION madpca._merge_groups(source madpca._source, INOUT parts madpca._moments[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET work_mem = '4MB' AS $$
-DECLARE
-    merged madpca._moments[];
 BEGIN
-    IF source.groups = '{}' AND cardinality(parts) = 1 THEN
-        RETURN parts;
+    IF source.groups <> '{}' OR cardinality(parts) IS DISTINCT FROM 1 THEN
+        EXECUTE format('SELECT ARRAY(SELECT madpca._merge(m) FROM %s p %s HAVING count(*) > 0 %s)',
+            madpca._with_keys_sql(source, '(SELECT m, m.group_key FROM unnest($1) AS m)'),
+            madpca._group_by_sql(source), madpca._order_by_sql(source))
+        INTO parts USING parts;
     END IF;
-    EXECUTE format('SELECT ARRAY(SELECT madpca._merge(m) FROM %s p %s HAVING count(*) > 0 %s)',
-        madpca._with_keys_sql(source, '(SELECT m, m.group_key FROM unnest($1) AS m)'),
-        madpca._group_by_sql(source), madpca._order_by_sql(source))
-    INTO merged USING parts;
-    RETURN merged;
 END $$;

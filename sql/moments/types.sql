@@ -40,12 +40,12 @@ CREATE TYPE madpca._plan AS (
     source       madpca._source,
     options      madpca._options,
     widths       integer[],   -- several when groups have arrays of different lengths
-    method       text,
-    kernel       madpca._kernel,
+    kernel       madpca._kernel,  -- until one is chosen, one of the method that was asked for
     reader       text,        -- pages, cursor, citus or postgres_fdw
     rows         float8,      -- estimates
     group_count  float8,
     seconds      float8,
     workers      integer,     -- processes that read at once
-    fill         madpca._group_values[]
+    fills_gaps   boolean,
+    fill         madpca._group_values[]  -- the means that fill them
 );

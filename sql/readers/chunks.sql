@@ -35,14 +35,11 @@ BEGIN
     PERFORM madpca._report_progress(share);
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._write_kernel(plan madpca._plan, anchors madpca._group_values[])
-RETURNS madpca._kernel_sql
+CREATE OR REPLACE FUNCTION madpca._write_kernel(
+    plan madpca._plan, anchors madpca._group_values[], OUT sql madpca._kernel_sql)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    sql madpca._kernel_sql;
 BEGIN
     EXECUTE format('SELECT * FROM %s($1, $2)', (plan).kernel.write_sql) INTO sql USING plan, anchors;
-    RETURN sql;
 END $$;
 
 -- The query of one chunk, whose rows come from from_sql.

@@ -63,7 +63,7 @@ CREATE OR REPLACE FUNCTION madpca._citus_moments(plan madpca._plan) RETURNS madp
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     plan.options.progress := false;
-    IF (plan).options.missing = 'mean' THEN
+    IF plan.fills_gaps THEN
         plan.fill := madpca._pool_means(plan.source, ARRAY(
             SELECT v FROM madpca._ask_workers(plan, true) AS answer, unnest(answer::madpca._means[]) AS v));
     END IF;

@@ -19,14 +19,24 @@ BEGIN
         madpca._group_key_sql(plan.source, 'c'), chunks.select_sql, chunks.from_sql);
 END $$;
 
--- The checked moments, from the vectors that the client folded: one per key, end to end.
-CREATE OR REPLACE FUNCTION madpca._moments_from_client(
-    plan madpca._plan, keys text[], widths integer[], vectors float8[]) RETURNS madpca._moments[]
+-- The checked moments, from the vectors or summaries that NumPy folded: one per key, end to end, or none if
+-- there were no rows. A group may have several vectors, but only one summary.
+CREATE OR REPLACE FUNCTION madpca._moments_from_vectors(
+    plan madpca._plan, keys text[], widths integer[], vectors float8[], are_summaries boolean)
+RETURNS madpca._moments[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-    RETURN madpca._checked_moments(plan, madpca._merge_groups(plan.source, ARRAY(
-        SELECT madpca._moments_from_vector(key::jsonb, madpca._part(vectors, last - size, size), width)
+DECLARE
+    parts madpca._moments[] := ARRAY(
+        SELECT madpca._moments_from_vector(key::jsonb, madpca._part(vectors, last - size, size), width, are_summaries)
         FROM (SELECT key, width, size, (sum(size) OVER (ORDER BY i))::integer AS last
-              FROM unnest(keys, widths) WITH ORDINALITY AS part(key, width, i),
-                  LATERAL (VALUES (4 + 3 * width + madpca._triangle(width, width))) AS v(size)) AS parts)));
+              FROM unnest(keys, widths) WITH ORDINALITY AS part(key, given, i),
+                  coalesce(given, (plan).source.width) AS width,
+                  LATERAL (VALUES (4 + 3 * width
+                      + CASE WHEN are_summaries THEN width ELSE madpca._triangle(width, width) END)) AS v(size)) AS s
+        WHERE cardinality(vectors) > 0);
+BEGIN
+    IF NOT are_summaries THEN
+        parts := madpca._merge_groups(plan.source, parts);
+    END IF;
+    RETURN madpca._checked_moments(plan, parts);
 END $$;

@@ -41,23 +41,20 @@ CREATE OR REPLACE FUNCTION madpca._ask_nodes(nodes madpca._node[], queries text[
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     answers text[] := '{}';
-    node madpca._node;
-    succeeded boolean;
-    answer text;
+    reply record;
 BEGIN
-    FOR succeeded, answer IN
-        SELECT * FROM madpca._query(current_setting('search_path'), format(
+    FOR reply IN
+        SELECT * FROM ROWS FROM (unnest(nodes), madpca._query(current_setting('search_path'), format(
             'SELECT success, result FROM master_run_on_worker(%L, %L, %L, true) WITH ORDINALITY ORDER BY ordinality',
             ARRAY(SELECT host FROM unnest(nodes)), ARRAY(SELECT port FROM unnest(nodes)), queries))
-                AS q(ok boolean, result text)
+                AS (succeeded boolean, answer text))
     LOOP
-        node := nodes[cardinality(answers) + 1];
-        IF NOT succeeded THEN
+        IF NOT reply.succeeded THEN
             RAISE external_routine_exception USING
-                MESSAGE = format('worker %s:%s failed: %s', node.host, node.port, answer),
-                DETAIL = 'It holds the shards ' || madpca._list(node.shards, '') || '.';
+                MESSAGE = format('worker %s:%s failed: %s', reply.host, reply.port, reply.answer),
+                DETAIL = 'It holds the shards ' || madpca._list(reply.shards, '') || '.';
         END IF;
-        answers := answers || answer;
+        answers := answers || reply.answer;
     END LOOP;
     RETURN answers;
 END $$;

@@ -7,13 +7,15 @@ DECLARE
     local_plan madpca._plan;
     obstacle text;
 BEGIN
-    PERFORM madpca._check_memory(plan);
+    PERFORM madpca._refuse_size(plan.options, madpca._why_too_large(plan));
     local_plan := madpca._plan_locally(plan);
     plan := local_plan;
     IF (plan).source.tid_sql IS NOT NULL OR (plan).kernel.in_client THEN
         RETURN local_plan;
     ELSIF (madpca._distribution((plan).source.relation)).is_managed THEN
         plan.reader := 'citus';
+        plan.kernel.in_single := EXISTS (  -- the workers choose their own kernels
+            SELECT FROM madpca._candidates(plan) WHERE in_single AND (plan).options.method IN ('auto', method));
         obstacle := madpca._citus_obstacle(plan.source);
     ELSIF madpca._has_foreign_leaves((plan).source.relation) THEN
         plan := madpca._with_kernel(plan, 'aggregates');
@@ -27,12 +29,6 @@ BEGIN
     RETURN plan;
 END $$;
 
--- Whether any products are taken in single precision. Citus workers choose their own kernels.
-CREATE OR REPLACE FUNCTION madpca._reads_in_single(plan madpca._plan) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN (plan).kernel.in_single OR (plan).reader = 'citus' AND EXISTS (
-    SELECT FROM madpca._candidates(plan) WHERE in_single AND (plan).options.method IN ('auto', method));
-
 CREATE OR REPLACE FUNCTION madpca._compute_moments(plan madpca._plan) RETURNS madpca._moments[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan
 SET work_mem = '4MB' AS $$
@@ -41,10 +37,7 @@ DECLARE
     scan madpca._plan;
     moments madpca._moments[] := '{}';
 BEGIN
-    IF (plan).kernel.in_client THEN
-        RAISE feature_not_supported USING HINT = 'Use the method auto in SQL.',
-            MESSAGE = format('method "%s" runs only from Python and the command line', plan.method);
-    ELSIF is_sharded THEN
+    IF is_sharded THEN
         plan.source.conditions := '{}';  -- each part draws its own sample
     END IF;
     BEGIN

@@ -63,7 +63,7 @@ DECLARE
     source CONSTANT madpca._source := plan.source;
 BEGIN
     RETURN CASE
-        WHEN (plan).options.method NOT IN ('auto', 'aggregates')
+        WHEN (plan).options.method NOT IN ('auto', (plan).kernel.method)
             THEN format('foreign servers cannot run method "%s"', (plan).options.method)
         WHEN source.width > most_features THEN format('it has more than %s features', most_features)
         WHEN source.features[1].layout = 'vector' THEN 'postgres_fdw cannot send operations on vectors'
@@ -81,7 +81,7 @@ DECLARE
     source CONSTANT madpca._source := plan.source;
     row_sum CONSTANT text := madpca._sum_sql(madpca._remote_terms(source));
     node CONSTANT jsonb := madpca._explain(source.caller_path, madpca._remote_sql(plan, ARRAY[relation],
-        format(CASE WHEN (plan).options.missing = 'mean' THEN 'pg_catalog.sum(CASE WHEN %1$s > 0 THEN %1$s END)'
+        format(CASE WHEN plan.fills_gaps THEN 'pg_catalog.sum(CASE WHEN %1$s > 0 THEN %1$s END)'
                     ELSE 'pg_catalog.sum(%s)' END, row_sum),
         (SELECT concat_ws(' AND ', 'true', string_agg(format('%1$s = %1$s', key_sql), ' AND '))
             FROM unnest(source.groups))));
@@ -155,15 +155,17 @@ BEGIN
     END LOOP;
 END $$;
 
--- The groups of the tables that do their own sums, and the other tables.
-CREATE OR REPLACE FUNCTION madpca._split_leaves(
-    plan madpca._plan, OUT groups madpca._remote_rows[], OUT others oid[])
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION madpca._foreign_moments(plan madpca._plan) RETURNS madpca._moments[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     most_groups CONSTANT integer := 200;
     leaves CONSTANT oid[] := madpca._leaves((plan).source.relation);
-    sent oid[] := '{}';
+    sent oid[] := '{}';  -- the tables that do their own sums
+    others oid[];
     relation oid;
+    groups madpca._remote_rows[];
+    part madpca._plan;
+    moments madpca._moments[];
 BEGIN
     FOREACH relation IN ARRAY leaves LOOP
         CONTINUE WHEN madpca._server_of(relation) IS NULL;
@@ -181,25 +183,14 @@ BEGIN
         sent := '{}';
     END IF;
     others := ARRAY(SELECT unnest(leaves) EXCEPT SELECT unnest(sent) ORDER BY 1);
-END $$;
 
-CREATE OR REPLACE FUNCTION madpca._foreign_moments(plan madpca._plan) RETURNS madpca._moments[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-    split record;
-    groups madpca._remote_rows[];
-    part madpca._plan;
-    moments madpca._moments[];
-BEGIN
-    split := madpca._split_leaves(plan);
-    groups := split.groups;
-    IF split.others <> '{}' THEN
-        part := madpca._plan_part(plan, split.others);
+    IF others <> '{}' THEN
+        part := madpca._plan_part(plan, others);
     END IF;
-    IF (plan).options.missing = 'mean' THEN
+    IF plan.fills_gaps THEN
         plan.fill := madpca._pool_means(plan.source,
             ARRAY(SELECT madpca._remote_means(g) FROM unnest(groups) AS g)
-            || CASE WHEN split.others <> '{}' THEN madpca._column_means(part.source) END);
+            || CASE WHEN others <> '{}' THEN madpca._column_means(part.source) END);
         part.fill := plan.fill;
     END IF;
     EXECUTE format('SELECT ARRAY(SELECT madpca._remote_moments(g.r, f.v) FROM %s g LEFT JOIN %s f ON %s)',
@@ -207,7 +198,7 @@ BEGIN
         madpca._with_keys_sql(plan.source, '(SELECT v, v.group_key FROM unnest($2) AS v)'),
         madpca._same_group_sql(plan.source, 'g', 'f'))
     INTO moments USING groups, plan.fill;
-    RETURN moments || CASE WHEN split.others <> '{}' THEN madpca._local_moments(part) END;
+    RETURN moments || CASE WHEN others <> '{}' THEN madpca._local_moments(part) END;
 EXCEPTION WHEN connection_exception OR admin_shutdown OR crash_shutdown THEN
     IF SQLSTATE <> '08001' THEN  -- a failure to connect names the server already
         PERFORM madpca._name_lost_server(plan.source, SQLERRM);

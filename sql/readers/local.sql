@@ -36,10 +36,10 @@ BEGIN
             scan.source.conditions := (plan).source.conditions || format(
                 'coalesce(nullif(pg_catalog.cardinality(%s), 0), %s) = %s',
                 (plan).source.features[1].value_sql, plan.widths[1], width);
-            scan := madpca._with_kernel(scan, plan.method);  -- a shorter array may suit another of its kernels
+            scan := madpca._with_kernel(scan, (plan).kernel.method);  -- a shorter array may suit another kernel
             scan.reader := CASE WHEN is_local THEN madpca._local_reader(scan) ELSE plan.reader END;
         END IF;
-        IF is_local AND (plan).options.missing = 'mean' THEN
+        IF is_local AND plan.fills_gaps THEN
             scan.fill := madpca._as_fill(madpca._column_means(scan.source));
         END IF;
         RETURN NEXT scan;
@@ -71,7 +71,7 @@ BEGIN
         RETURN madpca._scan(plan, anchors);
     END IF;
     anchors := madpca._first_anchors(plan.source, with_units => (plan).kernel.anchors = 'units');
-    IF plan.fill IS NOT NULL THEN
+    IF plan.fills_gaps THEN
         anchors := ARRAY(SELECT ROW(group_key, center, anchors[1].unit, residual)::madpca._group_values
                          FROM unnest(plan.fill));
     END IF;

@@ -25,7 +25,7 @@ DECLARE
     source madpca._source := plan.source;
     paged madpca._source;
 BEGIN
-    PERFORM madpca._check_method((plan).options.method);
+    PERFORM madpca._asked_kernel((plan).options.method);  -- which this server may lack
     source.relation := tables[1];
     source.from_sql := madpca._union_sql(plan, tables, false);
     source.name := source.from_sql;  -- which the estimates read

@@ -23,17 +23,22 @@ RETURN (
         group_by), ' UNION ALL ')
     FROM unnest(tables) AS relation);
 
--- Each aggregate, added up over the tables. The tables of one statement run at once if their servers are
--- async_capable. Statements are kept short, since planning one takes the square of its aggregates.
+-- Takes named lists of aggregates, and gives the lists of their totals over the tables under the same names.
+-- The tables of one statement run at once if their servers are async_capable.
+-- Statements are kept short, since planning one takes the square of its aggregates.
 -- With rows this dear, the planner sends every aggregate that it can, whatever its estimates. And it must not
 -- skip a foreign partition for its bounds, which nothing enforces on the remote server.
-CREATE OR REPLACE FUNCTION madpca._remote_totals(rows madpca._remote_rows, aggregates text[]) RETURNS float8[]
+CREATE OR REPLACE FUNCTION madpca._remote_totals(rows madpca._remote_rows, asked jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET cpu_tuple_cost = 1e4
-SET constraint_exclusion = off AS $$
+SET constraint_exclusion = off SET extra_float_digits = 3 AS $$
 DECLARE
     per_statement CONSTANT integer := 300;
+    names text[];
+    aggregates text[];
     totals float8[] := '{}';
 BEGIN
+    SELECT array_agg(key), array_agg(item) INTO names, aggregates
+    FROM jsonb_each(asked), jsonb_array_elements_text(value) AS item;
     FOR start IN 1 .. cardinality(aggregates) BY per_statement LOOP
         totals := totals || ARRAY(
             SELECT coalesce(sum(x), 0)
@@ -44,7 +49,9 @@ BEGIN
                 unnest(result) WITH ORDINALITY AS cell(x, i)
             GROUP BY i ORDER BY i);
     END LOOP;
-    RETURN totals;
+    RETURN (SELECT jsonb_object_agg(name, list) FROM (
+        SELECT name, array_agg(total ORDER BY i) AS list
+        FROM unnest(names, totals) WITH ORDINALITY AS t(name, total, i) GROUP BY name) AS lists);
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._remote_weight_sql(source madpca._source, unit float8) RETURNS text
@@ -58,18 +65,19 @@ CREATE OR REPLACE FUNCTION madpca._remote_weight_unit(rows madpca._remote_rows) 
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     weight CONSTANT madpca._feature := (rows).plan.source.weight;
-    result float8[];
+    weights record;
 BEGIN
     IF weight.name IS NULL THEN
         RETURN NULL;
     END IF;
-    result := madpca._remote_totals(rows, ARRAY[
-        format('pg_catalog.max(%1$s) FILTER (WHERE %1$s < ''Infinity'')', weight.value_sql),
-        format('pg_catalog.min(%1$s) FILTER (WHERE %1$s < 0)', weight.value_sql)]);
-    IF result[2] < 0 THEN
-        PERFORM madpca._refuse_weight(result[2], weight.name);
+    SELECT largest[1], negative[1] INTO weights FROM jsonb_to_record(madpca._remote_totals(rows, jsonb_build_object(
+        'largest', ARRAY[format('pg_catalog.max(%1$s) FILTER (WHERE %1$s < ''Infinity'')', weight.value_sql)],
+        'negative', ARRAY[format('pg_catalog.min(%1$s) FILTER (WHERE %1$s < 0)', weight.value_sql)]
+    ))) AS t(largest float8[], negative float8[]);
+    IF weights.negative < 0 THEN
+        PERFORM madpca._refuse_weight(weights.negative, weight.name);
     END IF;
-    RETURN 2 * madpca._unit_near(result[1]);
+    RETURN 2 * madpca._unit_near(weights.largest);
 END $$;
 
 -- Moves an anchor for each term towards its mean over the finite values, until some lie on either side of it.
@@ -84,32 +92,31 @@ DECLARE
     weight CONSTANT text := madpca._remote_weight_sql((rows).plan.source, weight_unit);
     mean float8[] := array_fill(0::float8, ARRAY[width]);
     deviations text[];
-    result float8[];
+    sums float8[];
+    distances float8[];
     is_near boolean;
 BEGIN
     shift := mean;
     FOR pass IN 1 .. most_passes LOOP
         anchor := mean;
-        deviations := madpca._each(
-            CASE WHEN weight IS NULL THEN '(%s - %s)' ELSE madpca._flush_sql('%s - %s') END,
-                                        terms, madpca._floats_sql(anchor));
-        result := madpca._remote_totals(rows, ARRAY(
-            SELECT format('%s FILTER (WHERE pg_catalog.abs(%s) < ''Infinity'')', aggregate, term)
-            FROM unnest(terms, deviations) WITH ORDINALITY AS t(term, d, j), LATERAL (VALUES
-                (1, coalesce('pg_catalog.sum(' || weight || ')', 'pg_catalog.count(*)')),
-                (2, concat('pg_catalog.sum(', d, ' * ' || weight, ')')),
-                (3, concat('pg_catalog.sum(pg_catalog.abs(', d, ')', ' * ' || weight, ')')),
-                (4, concat('pg_catalog.max(pg_catalog.abs(', d, ')', ' * pg_catalog.sqrt(' || weight || ')', ')'))
-            ) AS a(kind, aggregate) ORDER BY kind, j));
-        weights := result[:width];
-        reach := result[3 * width + 1:];
+        deviations := madpca._each(CASE WHEN weight IS NULL THEN '(%s - %s)' ELSE madpca._flush_sql('%s - %s') END,
+            terms, madpca._floats_sql(anchor));
+        SELECT * INTO weights, sums, distances, reach FROM jsonb_to_record(madpca._remote_totals(rows, (
+            SELECT jsonb_build_object(
+                'weights', array_agg(coalesce('pg_catalog.sum(' || weight || ')', 'pg_catalog.count(*)') || finite),
+                'sums', array_agg(concat('pg_catalog.sum(', d, ' * ' || weight, ')', finite)),
+                'distances', array_agg(concat('pg_catalog.sum(pg_catalog.abs(', d, ')', ' * ' || weight, ')', finite)),
+                'reach', array_agg(concat(
+                    'pg_catalog.max(pg_catalog.abs(', d, ')', ' * pg_catalog.sqrt(' || weight || ')', ')', finite)))
+            FROM unnest(deviations, madpca._each(' FILTER (WHERE pg_catalog.abs(%s) < ''Infinity'')', terms))
+                AS t(d, finite)))) AS t(weights float8[], sums float8[], distances float8[], reach float8[]);
         is_near := true;
         FOR j IN 1 .. width LOOP
             CONTINUE WHEN weights[j] = 0;
-            shift[j] := madpca._over(result[width + j], weights[j]);
+            shift[j] := madpca._over(sums[j], weights[j]);
             mean[j] := anchor[j] + shift[j];
             -- Either test puts the anchor within a few standard deviations of the mean.
-            is_near := is_near AND (mean[j] = anchor[j] OR abs(result[width + j]) <= 0.9 * result[2 * width + j]);
+            is_near := is_near AND (mean[j] = anchor[j] OR abs(sums[j]) <= 0.9 * distances[j]);
         END LOOP;
         EXIT WHEN is_near;
     END LOOP;
@@ -132,7 +139,6 @@ CREATE OR REPLACE FUNCTION madpca._remote_products(
     rows madpca._remote_rows, terms text[], rows_used bigint, weight_unit float8) RETURNS madpca._moments
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    width CONSTANT integer := cardinality(terms);
     survey CONSTANT record := madpca._remote_survey(rows, terms, weight_unit);
     weight CONSTANT text := madpca._remote_weight_sql((rows).plan.source, weight_unit) || ' * ';
     -- Deviations come to at most 2^31 of these units. The factor one makes plain sums products too.
@@ -144,15 +150,16 @@ DECLARE
             ELSE '((%s - %s) * %s + 1e-30 - 1e-30)' END,
                       VARIADIC term || madpca._floats_sql(ARRAY[anchor, 1 / unit]))
         FROM unnest(terms, survey.anchor, units) AS f(term, anchor, unit));
-    totals CONSTANT float8[] := ARRAY(
-        SELECT total * coalesce(weight_unit, 1) / CASE WHEN i = 1 THEN one * one WHEN i <= width + 1 THEN one ELSE 1 END
-        FROM unnest(madpca._remote_totals(rows, ARRAY(
-            SELECT format('pg_catalog.sum((%s%s * %s)::bigint)', weight, a, b)
+    totals CONSTANT jsonb := madpca._remote_totals(rows, (
+        SELECT jsonb_object_agg(name, list) FROM (
+            SELECT CASE WHEN i = 1 THEN 'n' WHEN j = 1 THEN 'sums' ELSE 'products' END AS name,
+                array_agg(format('pg_catalog.sum((%s%s * %s)::bigint)', weight, a, b) ORDER BY i, j) AS list
             FROM unnest(factors) WITH ORDINALITY AS a(a, i) JOIN unnest(factors) WITH ORDINALITY AS b(b, j) ON j <= i
-            ORDER BY j > 1, i, j))) WITH ORDINALITY AS t(total, i));
+            GROUP BY 1) AS lists));
 BEGIN
-    RETURN madpca._moments_from_sums(
-        rows.group_key, totals[1], rows_used, NULL, survey.anchor, units, totals[2 : width + 1], totals[width + 2:]);
+    RETURN madpca._moments_from_sums(rows.group_key, n[1] * factor / (one * one), rows_used, NULL, survey.anchor, units,
+        ARRAY(SELECT unnest(sums) * factor / one), ARRAY(SELECT unnest(products) * factor))
+    FROM jsonb_to_record(totals) AS t(n float8[], sums float8[], products float8[]), coalesce(weight_unit, 1) AS factor;
 END $$;
 
 -- With fill, gaps take those means. The terms are then deviations from its centers, as in _rows_sql.
@@ -167,27 +174,29 @@ DECLARE
         madpca._remote_terms(source), madpca._floats_sql(fill.center), madpca._floats_sql(fill.residual));
     checked CONSTANT text[] := array_remove(terms || (source.weight).value_sql, NULL);
     is_complete CONSTANT text := format('pg_catalog.abs(%s) < ''Infinity''', madpca._sum_sql(checked));
-    counts CONSTANT float8[] := madpca._remote_totals(
-        rows, ARRAY['pg_catalog.count(*)', format('pg_catalog.count(*) FILTER (WHERE %s)', is_complete)]);
+    counts CONSTANT jsonb := madpca._remote_totals(rows, jsonb_build_object('all', ARRAY['pg_catalog.count(*)'],
+        'complete', ARRAY[format('pg_catalog.count(*) FILTER (WHERE %s)', is_complete)]));
+    rows_used CONSTANT bigint := (counts -> 'complete' -> 0)::bigint;
     complete madpca._remote_rows := rows;
-    gaps float8[];
     m madpca._moments := madpca._moments_from_sums(rows.group_key, 0, 0, NULL, NULL, NULL, NULL, NULL);
 BEGIN
-    IF counts[2] > 0 THEN
+    IF rows_used > 0 THEN
         complete.condition := rows.condition || ' AND ' || is_complete;
-        m := madpca._remote_products(complete, terms, counts[2]::bigint, weight_unit);
+        m := madpca._remote_products(complete, terms, rows_used, weight_unit);
     END IF;
     IF fill.center IS NOT NULL THEN
         m.shift := ARRAY(SELECT a + b FROM unnest(m.anchor, m.shift) AS u(a, b));
         m.anchor := fill.center;
     END IF;
-    m.rows_dropped := counts[1] - counts[2];
+    m.rows_dropped := (counts -> 'all' -> 0)::bigint - rows_used;
     IF m.rows_dropped > 0 THEN
-        gaps := madpca._remote_totals(rows,
-            madpca._each('pg_catalog.count(*) FILTER (WHERE %1$s IS NULL OR %1$s = ''NaN'')', checked)
-            || madpca._each('pg_catalog.count(*) FILTER (WHERE pg_catalog.abs(%s) = ''Infinity'')', checked));
-        m.gaps := ARRAY(SELECT CASE WHEN gaps[cardinality(checked) + j] > 0 THEN 'Infinity' ELSE gaps[j] END
-                        FROM generate_series(1, cardinality(checked)) AS j);
+        m.gaps := ARRAY(
+            SELECT CASE WHEN infinities > 0 THEN 'Infinity' ELSE gaps END
+            FROM jsonb_to_record(madpca._remote_totals(rows, jsonb_build_object(
+                'absent', madpca._each('pg_catalog.count(*) FILTER (WHERE %1$s IS NULL OR %1$s = ''NaN'')', checked),
+                'infinite', madpca._each(
+                    'pg_catalog.count(*) FILTER (WHERE pg_catalog.abs(%s) = ''Infinity'')', checked)
+            ))) AS t(absent float8[], infinite float8[]), unnest(absent, infinite) AS u(gaps, infinities));
     END IF;
     RETURN m;
 END $$;

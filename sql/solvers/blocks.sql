@@ -13,19 +13,18 @@ RETURN (plan).kernel.chunk_form <> 'bytes';
 CREATE OR REPLACE FUNCTION madpca._with_wide_method(plan madpca._plan) RETURNS madpca._plan
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    plan.method := CASE WHEN (plan).options.method IN ('numpy', 'client') THEN (plan).options.method
-                        WHEN (plan).options.method = 'auto' AND madpca._has_numpy() THEN 'numpy'
-                        ELSE 'aggregates' END;
-    plan := madpca._with_kernel(plan, plan.method);
+    plan := madpca._with_kernel(plan, coalesce((
+        SELECT method FROM madpca._kernels(plan) WHERE chunk_form = 'bytes'
+            AND (plan).options.method IN (method, CASE WHEN is_installed AND NOT in_client THEN 'auto' END)
+        LIMIT 1), 'aggregates'));
     plan.workers := 1;
-    plan.seconds := 0;
     RETURN plan;
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._layout(plan madpca._plan) RETURNS madpca._row_layout
 LANGUAGE sql STABLE
 RETURN ROW((plan).source.width, (plan).options.weights IS NOT NULL, madpca._is_sparse(plan.source),
-           (plan).options.missing IS NOT DISTINCT FROM 'mean')::madpca._row_layout;
+           (plan).fills_gaps)::madpca._row_layout;
 
 -- A subquery of the group keys and x, which is of type row_type; and the aggregate that packs x.
 CREATE OR REPLACE FUNCTION madpca._wide_rows(

@@ -1,9 +1,5 @@
 -- Choosing a row of the table of solvers, and refusing before the scan what none of them can do.
 
-CREATE OR REPLACE FUNCTION madpca._solver_named(wanted text) RETURNS madpca._solver
-LANGUAGE sql STABLE
-RETURN (SELECT s FROM madpca._solvers() AS s WHERE s.name = wanted);
-
 -- A query of the fields that one of a solver's functions returns. In FROM, a large result would go through a file.
 CREATE OR REPLACE FUNCTION madpca._fields_sql(called regproc, arguments text) RETURNS text
 LANGUAGE sql STABLE

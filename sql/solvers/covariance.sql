@@ -14,8 +14,20 @@ LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM madpca._check_solvable((plan).source.width, plan.options, (plan).options.solved_in_server);
     plan := madpca._plan_moments(plan);
-    plan.options.solver := CASE WHEN (plan).options.keeps_rows AND (plan).source.groups = '{}' THEN 'svd'
-                                WHEN madpca._suits_folding(plan) THEN 'folded' ELSE 'covariance' END;
+    IF (plan).options.keeps_rows AND (plan).source.groups = '{}' THEN
+        plan.options.solver := 'svd';
+    ELSIF (plan).options.called = 'fit'  -- only fit can do without the products in SQL
+        AND (plan).source.width >= 256 AND (plan).source.groups = '{}' AND (plan).options.weights IS NULL
+        AND ((plan).kernel.in_client OR NOT madpca._in_plain_sql(plan) AND plan.reader = 'pages')
+    THEN
+        plan.options.solver := 'folded';
+        -- Products in single precision take half the time. They cannot resolve the small end of a spectrum.
+        plan.kernel.in_single := madpca._allows_single(plan.options) AND NOT plan.fills_gaps
+            AND (plan).source.features[1].value_type = 'real'
+            AND coalesce((plan).options.n_components <= (plan).source.width / 2, false);
+    ELSE
+        plan.options.solver := 'covariance';
+    END IF;
     RETURN plan;
 END $$;
 
@@ -34,7 +46,7 @@ CREATE OR REPLACE FUNCTION madpca._brief_covariance(plan madpca._plan) RETURNS j
 LANGUAGE sql STABLE SET jit = off SET enable_tidscan = on
 RETURN jsonb_build_object(
     'scans', (SELECT jsonb_agg(c) FROM madpca._scans(plan) AS s, madpca._client_scan(s) AS c),
-    'rows', (plan).rows,
+    'rows', (plan).rows, 'in_single', (plan).kernel.in_single,
     'most_connections', CASE WHEN (plan).source.is_parallel THEN madpca._most_processes(plan) ELSE 1 END);
 
 CREATE OR REPLACE FUNCTION madpca._pose_problems(moments madpca._moments[], options madpca._options) RETURNS bytea

@@ -1,28 +1,13 @@
 -- The solver "gram". With z the standardized rows, z z' has the eigenvalues of z'z and is only rows x rows;
 -- its eigenvectors combine the rows into the components.
 
--- The rows in all, those in the largest group, and the groups, counted up to one row past most.
--- The planner's estimate can be far off.
-CREATE OR REPLACE FUNCTION madpca._count_up_to(
-    source madpca._source, most bigint, OUT total float8, OUT largest float8, OUT groups float8)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    source.is_array := false;
-    source.features[1].value_sql := '0';
-    source.features := source.features[1:1];
-    SELECT coalesce(sum(n), 0), coalesce(max(n), 0), count(*) INTO total, largest, groups
-    FROM madpca._query(source.caller_path, format(
-        'SELECT pg_catalog.count(*) FROM (SELECT * FROM %s r LIMIT %s) r%s',
-        madpca._rows_sql(source), most + 1, madpca._group_by_sql(source)), workers => 0) AS q(n bigint);
-END $$;
-
 -- The rows and the components each exist about eight times over as they are packed, copied and solved.
 CREATE OR REPLACE FUNCTION madpca._gram_mb(plan madpca._plan, rows float8, groups float8) RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN 64 * ((plan).source.width + 4.0) / 2 ^ 20 * (rows + least(rows, (plan).options.n_components * groups))
     + groups * madpca._summary_mb(plan);
 
-CREATE OR REPLACE FUNCTION madpca._assess_gram(surveyed madpca._plan) RETURNS madpca._verdict
+CREATE OR REPLACE FUNCTION madpca._assess_gram(surveyed madpca._plan, OUT verdict madpca._verdict)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     plan CONSTANT madpca._plan := madpca._with_wide_method(surveyed);
@@ -30,10 +15,20 @@ DECLARE
     in_sql CONSTANT boolean := madpca._in_plain_sql(plan);
     most_in_vector CONSTANT integer := 16000;
     most_rows CONSTANT bigint := madpca._data_mb(plan.options) / madpca._gram_mb(plan, 1, 0) * 2 + 1;
-    counted CONSTANT record := madpca._count_up_to(plan.source, most_rows);
-    needed_mb CONSTANT float8 := madpca._gram_mb(plan, counted.total, counted.groups);
-    verdict madpca._verdict;
+    source madpca._source := plan.source;
+    counted record;
+    needed_mb float8;
 BEGIN
+    -- The planner's estimate can be far off, so the rows are counted, without their features.
+    source.is_array := false;
+    source.features[1].value_sql := '0';
+    source.features := source.features[1:1];
+    SELECT coalesce(sum(n), 0)::float8 AS total, coalesce(max(n), 0) AS largest, count(*) AS groups INTO counted
+    FROM madpca._query(source.caller_path, format(
+        'SELECT pg_catalog.count(*) FROM (SELECT * FROM %s r LIMIT %s) r%s',
+        madpca._rows_sql(source), most_rows + 1, madpca._group_by_sql(source)), workers => 0) AS q(n bigint);
+    needed_mb := madpca._gram_mb(plan, counted.total, counted.groups);
+
     verdict.obstacle := CASE
         WHEN cardinality(plan.widths) > 1 THEN 'the solver gram needs arrays of one length in all the groups'
         WHEN needed_mb > madpca._data_mb(plan.options) THEN format(
@@ -49,7 +44,6 @@ BEGIN
     -- for this width.
     verdict.is_best := (plan).options.solved_in_server AND NOT madpca._has_numpy()
         OR counted.largest <= CASE WHEN in_sql THEN width / 10 ELSE width / 4 END;
-    RETURN verdict;
 END $$;
 
 -- A query of each group's key, and of all its rows as one value: bytes, or for plain SQL an array.
@@ -90,7 +84,7 @@ BEGIN
             EXECUTE 'SELECT madpca._numpy_summary(madpca._numpy_summarize(NULL, $1, $2))'
             INTO summary USING whole.block, to_json(layout);
         END IF;
-        moments := moments || madpca._summary_moments(whole.key::jsonb, summary, layout.width);
+        moments := moments || madpca._moments_from_vector(whole.key::jsonb, summary, layout.width, is_summary => true);
     END LOOP;
     RETURN ROW(madpca._checked_moments(plan, moments), NULL, NULL, groups)::madpca._reading;
 END $$;

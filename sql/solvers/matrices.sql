@@ -10,10 +10,8 @@ RETURN format(
     madpca._commas(madpca._numbered('x[#] AS c#', n)), parameter, n - 1, parameter, n);
 
 -- The lower triangle of a'a.
-CREATE OR REPLACE FUNCTION madpca._column_products(a float8[], n integer) RETURNS float8[]
+CREATE OR REPLACE FUNCTION madpca._column_products(a float8[], n integer, OUT products float8[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET work_mem = '512MB' AS $$
-DECLARE
-    products float8[];
 BEGIN
     EXECUTE format('WITH a AS MATERIALIZED %s SELECT ARRAY(SELECT unnest(sums) FROM (VALUES %s) AS v(sums))',
         madpca._matrix_rows_sql('$1', n), madpca._commas(ARRAY(
@@ -21,21 +19,17 @@ BEGIN
                           madpca._commas(madpca._numbered('sum(c# * c' || i || ')', i)))
             FROM generate_series(1, n) AS i)))
     INTO products USING a;
-    RETURN products;
 END $$;
 
 -- a b'
-CREATE OR REPLACE FUNCTION madpca._row_products(a float8[], b float8[], n integer) RETURNS float8[]
+CREATE OR REPLACE FUNCTION madpca._row_products(a float8[], b float8[], n integer, OUT products float8[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET work_mem = '512MB' AS $$
-DECLARE
-    products float8[];
 BEGIN
     EXECUTE format('WITH a AS MATERIALIZED %s, b AS MATERIALIZED %s
                     SELECT ARRAY(SELECT unnest(ARRAY(SELECT madpca._flush(%s) FROM b)) FROM a)',
         madpca._matrix_rows_sql('$1', n), madpca._matrix_rows_sql('$2', n),
         madpca._sum_sql(madpca._numbered('a.c# * b.c#', n)))
     INTO products USING a, b;
-    RETURN products;
 END $$;
 
 -- The vector at length 1, or NULL if it is no longer than shortest.

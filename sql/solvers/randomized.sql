@@ -55,21 +55,19 @@ BEGIN
         state := merged;
     END LOOP;
     EXECUTE 'SELECT madpca._numpy_summary($1)' INTO summary USING state;
-    RETURN ROW(madpca._checked_summaries(plan, ARRAY['{}'], summary), NULL, NULL, rows_cursor)::madpca._reading;
+    RETURN ROW(madpca._moments_from_vectors(plan, ARRAY['{}'], NULL, summary, are_summaries => true),
+               NULL, NULL, rows_cursor)::madpca._reading;
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._solve_randomized(
-    plan madpca._plan, options madpca._options, moments madpca._moments[], held bytea, rows_cursor refcursor)
-RETURNS madpca._solved
+    plan madpca._plan, options madpca._options, moments madpca._moments[], held bytea, rows_cursor refcursor,
+    OUT solved madpca._solved)
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    solved madpca._solved;
 BEGIN
     EXECUTE 'SELECT * FROM madpca._numpy_randomized($1, $2, $3, $4)' INTO solved
     USING madpca._next_block_sql(plan, rows_cursor), to_json(madpca._layout(plan)),
         madpca._recipe_json(moments[1], options), madpca._randomized_settings(plan);
     CLOSE rows_cursor;
-    RETURN solved;
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._brief_randomized(plan madpca._plan) RETURNS jsonb

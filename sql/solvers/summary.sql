@@ -1,24 +1,6 @@
 -- For solvers that keep the products of pairs out of SQL. Their arithmetic gives a summary, which is the vector that
 -- _moments_from_vector reads with each feature's sum of squares for the products. SQL answers with a recipe.
 
--- The diagonal of a single feature is its whole matrix.
-CREATE OR REPLACE FUNCTION madpca._summary_moments(key jsonb, summary float8[], width integer) RETURNS madpca._moments
-LANGUAGE sql IMMUTABLE
-RETURN madpca._moments_from_vector(key, summary, width, is_diagonal => width > 1);
-
--- The checked moments, from one summary for each key, end to end.
-CREATE OR REPLACE FUNCTION madpca._checked_summaries(plan madpca._plan, keys text[], summaries float8[])
-RETURNS madpca._moments[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-DECLARE
-    size CONSTANT integer := cardinality(summaries) / nullif(cardinality(keys), 0);
-BEGIN
-    RETURN madpca._checked_moments(plan, ARRAY(
-        SELECT madpca._summary_moments(
-            key::jsonb, madpca._part(summaries, (i::integer - 1) * size, size), (plan).source.width)
-        FROM unnest(keys) WITH ORDINALITY AS g(key, i) WHERE size > 0));
-END $$;
-
 -- NULL for a group that cannot be fitted.
 CREATE OR REPLACE FUNCTION madpca._recipe_of(m madpca._moments, options madpca._options) RETURNS madpca._recipe
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -79,10 +79,11 @@ END $$;
 -- How generated SQL reads per-group numbers: as constants if one set serves every row, else by a join.
 CREATE OR REPLACE FUNCTION madpca._lookup_sql(
     source madpca._source, numbers madpca._group_values[], rows_alias text,
-    OUT join_sql text, OUT centers text[], OUT units text[])
+    OUT is_shared boolean, OUT join_sql text, OUT centers text[], OUT units text[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
-    IF numbers[1].group_key = '{}' THEN
+    is_shared := numbers[1].group_key IS NOT DISTINCT FROM '{}';  -- a key that names no column matches every row
+    IF is_shared THEN
         join_sql := '';
         centers := madpca._floats_sql(numbers[1].center);
         units := madpca._floats_sql(numbers[1].unit);

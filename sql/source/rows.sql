@@ -112,7 +112,7 @@ BEGIN
     RETURN format('(SELECT %s FROM %s r%s)',
         madpca._commas(passed || madpca._feature_columns(
             source, madpca._each('coalesce(nullif(%s, ''NaN'') - %s, %s)', madpca._terms(source),
-                means.centers, CASE WHEN means.join_sql = '' THEN madpca._floats_sql(fill[1].residual)
+                means.centers, CASE WHEN means.is_shared THEN madpca._floats_sql(fill[1].residual)
                                     ELSE madpca._numbered('g.residual[#]', source.width) END))),
         madpca._once_sql(source, result), means.join_sql);
 END $$;

@@ -49,14 +49,6 @@ BEGIN
     RETURN most;
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._components_to_keep(
-    eigenvalues float8[], total float8, most integer, options madpca._options) RETURNS integer
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN least(madpca._components_wanted(eigenvalues, total, most, options), CASE
-    WHEN (options).whiten THEN array_position(eigenvalues, 0::float8) - 1
-    WHEN (options).variance IS NOT NULL AND 0 = ANY (eigenvalues)
-        THEN greatest(array_position(eigenvalues, 0::float8) - 1, 1) END);
-
 -- One group's row of _fits. Its solution starts at solutions[at], and is too large to copy.
 -- Without a solution it holds only the moments.
 CREATE OR REPLACE FUNCTION madpca._make_fit(
@@ -117,7 +109,10 @@ BEGIN
                             THEN eigenvalues[i] ELSE 0 END;
     END LOOP;
 
-    fit.n_components := madpca._components_to_keep(spectrum, total, most, options);
+    fit.n_components := least(madpca._components_wanted(spectrum, total, most, options), CASE
+        WHEN options.whiten THEN array_position(spectrum, 0::float8) - 1
+        WHEN options.variance IS NOT NULL AND 0 = ANY (spectrum)
+            THEN greatest(array_position(spectrum, 0::float8) - 1, 1) END);
     components := array_fill(0::float8, ARRAY[fit.n_components, width]);
     real_ones := real_ones || zero_ones;
     FOR k IN 1 .. fit.n_components LOOP

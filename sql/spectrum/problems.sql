@@ -104,15 +104,14 @@ RETURN 500;
 CREATE OR REPLACE FUNCTION madpca._check_solvable(width integer, options madpca._options, in_server boolean)
 RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    most_in_plpgsql CONSTANT integer := madpca._most_in_plpgsql();
 BEGIN
     IF options.n_components > width THEN
         RAISE invalid_parameter_value USING MESSAGE = format(
             'n_components is %s, but there are only %s', options.n_components, madpca._counted(width, 'feature'));
-    ELSIF in_server AND width > most_in_plpgsql AND NOT madpca._has_numpy() THEN
+    ELSIF in_server AND width > madpca._most_in_plpgsql() AND NOT madpca._has_numpy() THEN
         RAISE program_limit_exceeded USING
-            MESSAGE = format('without NumPy, SQL can fit at most %s features, not %s', most_in_plpgsql, width),
+            MESSAGE = format('without NumPy, SQL can fit at most %s features, not %s',
+                madpca._most_in_plpgsql(), width),
             HINT = 'Fit from Python or with "madpca fit", or run "madpca install --plpython" as a superuser.'
                 || coalesce(madpca._if_offered(options, 'solver', ' For few rows, set solver to gram.'), '');
     END IF;
