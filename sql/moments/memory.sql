@@ -80,11 +80,11 @@ BEGIN
 END $$;
 
 -- Each worker loads the code, plans the scan of every partition, and may hold sums for every group.
-CREATE OR REPLACE FUNCTION madpca._most_processes(plan madpca._plan) RETURNS integer
+CREATE OR REPLACE FUNCTION madpca._most_processes(plan madpca._plan, more_mb float8 DEFAULT 0) RETURNS integer
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     leader_mb CONSTANT float8 := plan.group_count * (madpca._summary_mb(plan) + madpca._matrices_mb(plan, 42, 0));
-    worker_mb CONSTANT float8 := 64 + coalesce(cardinality((plan).source.tables), 0) * 0.1
+    worker_mb CONSTANT float8 := 64 + more_mb + coalesce(cardinality((plan).source.tables), 0) * 0.1
         + leader_mb * CASE WHEN (plan).kernel.chunk_form = 'bytes' THEN 0.35 ELSE 0.7 END;
 BEGIN
     RETURN 1 + greatest(0, floor((madpca._data_mb(plan.options) - leader_mb) / worker_mb));

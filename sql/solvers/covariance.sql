@@ -27,6 +27,9 @@ BEGIN
             AND coalesce((plan).options.n_components <= (plan).source.width / 2, false);
     ELSE
         plan.options.solver := 'covariance';
+        -- Unless it stays bytes, a worker's matrix leaves PL/Python as a list of objects.
+        plan.workers := least(plan.workers, madpca._most_processes(
+            plan, CASE WHEN NOT madpca._in_plain_sql(plan) THEN madpca._matrices_mb(plan, 48, 0) ELSE 0 END));
     END IF;
     RETURN plan;
 END $$;
