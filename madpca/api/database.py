@@ -76,7 +76,7 @@ class Database(Connector):
                 packaged_sql.install_script(self._named_schema, extensions=extensions, plpython=plpython)
             )
             # A superuser may be installing, so no function of the schema is called.
-            schema, methods = session.row(
+            [(schema, methods)] = session.rows(
                 "SELECT pg_catalog.current_setting('madpca.installed_in'),"
                 " pg_catalog.current_setting('madpca.found_methods')"
             )
@@ -148,10 +148,8 @@ class Database(Connector):
         A source of fewer than `in_memory_threshold` rows is read out and fitted by an SVD.
         """
         check_names(options, FitOptions)
-        with self._session_on(source, f"Fitting {model or 'a model'}", to_delete=replace, need="fitting") as (
-            session,
-            relation,
-        ):
+        doing = f"Fitting {model or 'a model'}"
+        with self._session_on(source, doing, to_delete=replace, need="fitting") as (session, relation):
             given = {**options, "in_memory_threshold": in_memory_threshold}
             return Model(self, jobs.run(session, "fit", model, relation, given, replace))
 

@@ -15,8 +15,8 @@ from madpca.db.relations import Output, Source, is_select, relation_name
 from madpca.db.session import to_json
 from madpca.errors import Error, InputError, NotFoundError
 from madpca.fitting import jobs
-from madpca.memory.group_keys import Key, Undecided, exact_key
-from madpca.memory.key_values import key_json
+from madpca.memory.group_keys import Key, exact_key
+from madpca.memory.key_values import KeyColumn, key_json
 from madpca.memory.model import InMemoryModel
 from madpca.memory.model_numbers import GroupNumbers, ModelNumbers
 from madpca.options import (
@@ -99,19 +99,16 @@ class Model(InMemoryModel):
     def _with_only(self, group: GroupNumbers) -> Model:
         return Model(self._database, dataclasses.replace(self._numbers, groups=[group], is_chosen=True))
 
-    def _stored_keys(self, keys: Sequence[Key], why: Undecided) -> list[Key | None]:
+    def _stored_keys(self, keys: Sequence[Key], column: KeyColumn) -> list[Key | None]:
         if self._database is None or self.name is None:
-            return super()._stored_keys(keys, why)
-        with self._database._session("Finding groups") as session:
-            rows = session.rows(
-                f"SELECT {STORED_KEY}::pg_catalog.text"
-                " FROM pg_catalog.jsonb_array_elements("
-                "$3::pg_catalog.text::pg_catalog.jsonb) WITH ORDINALITY AS given(key, i) ORDER BY i",
-                self.name,
-                self._numbers.inputs_json,
-                key_json(list(keys)),
-            )
-        return [text and exact_key(text) for (text,) in rows]
+            return super()._stored_keys(keys, column)
+        query = (
+            f"SELECT {STORED_KEY}::pg_catalog.text AS stored FROM pg_catalog.jsonb_array_elements("
+            "$3::pg_catalog.text::pg_catalog.jsonb) WITH ORDINALITY AS given(key, i) ORDER BY i"
+        )
+        model = (self.name, self._numbers.inputs_json)
+        rows = self._database._select(query, *model, key_json(list(keys)), doing="Finding groups")
+        return [row["stored"] and exact_key(row["stored"]) for row in rows]
 
     def apply(
         self,

@@ -1,28 +1,17 @@
 """Commands that make, list, move and drop models."""
 
 import sys
+from itertools import groupby
 from pathlib import Path
 
-from madpca.cli.common import (
-    Components,
-    Data,
-    Database,
-    Integer,
-    Model,
-    NewModel,
-    Precision,
-    ReplaceModel,
-    Scan,
-    Solving,
-    StoredModel,
-    print_table,
-    say,
-)
+import madpca
+from madpca.cli.common import Database, Integer, NewModel, ReplaceModel, StoredModel, Switch, print_table, say
+from madpca.options import ComponentOptions, FitOptions, MomentsOptions, ScanOptions
 
 _MOST_ROWS = 60
 
 
-def _print_variance(model: Model) -> None:
+def _print_variance(model: "madpca.Model") -> None:
     rows = model.variance()
     more = len(rows) - _MOST_ROWS
     del rows[_MOST_ROWS:]
@@ -37,9 +26,7 @@ def fit(
     source: str,
     /,
     *,
-    components: Components = Components(),
-    data: Data = Data(),
-    solving: Solving = Solving(),
+    options: FitOptions,
     in_memory_threshold: Integer = 0,
     replace: ReplaceModel = False,
 ) -> None:
@@ -49,19 +36,18 @@ def fit(
         source: A table or view, named as in SQL.
         in_memory_threshold: Read out a source of fewer rows, and fit it by an SVD.
     """
-    options = {**vars(components), **vars(solving), **vars(data)}
     _print_variance(
         db.fit(model, source, replace=replace, in_memory_threshold=in_memory_threshold, **options)
     )
 
 
-def update(db: Database, model: StoredModel, source: str, /, *, scan: Scan = Scan()) -> None:
+def update(db: Database, model: StoredModel, source: str, /, *, options: ScanOptions) -> None:
     """Merge new rows into a model, without reading the old ones.
 
     Args:
         source: A table or view of the new rows.
     """
-    _print_variance(db.model(model).update(source, **vars(scan)))
+    _print_variance(db.model(model).update(source, **options))
 
 
 def refit(
@@ -70,8 +56,8 @@ def refit(
     new_model: str,
     /,
     *,
-    components: Components = Components(),
-    single_precision: Precision = None,
+    options: ComponentOptions,
+    single_precision: Switch = None,
     replace: ReplaceModel = False,
 ) -> None:
     """Make a model with other options from a stored one, with no scan.
@@ -80,41 +66,36 @@ def refit(
         new_model: The name of the new one.
         single_precision: Whether the new model may use single precision. Default: as the old one.
     """
-    options = {**vars(components), "single_precision": single_precision}
+    options["single_precision"] = single_precision
     _print_variance(db.model(model).refit(new_model, replace=replace, **options))
 
 
-def moments(db: Database, source: str, /, *, data: Data = Data()) -> None:
+def moments(db: Database, source: str, /, *, options: MomentsOptions) -> None:
     """Print means, standard deviations, covariance and correlation.
 
     Args:
         source: A table or view, named as in SQL.
     """
-    from madpca.terminal import print_rows
-
-    groups = db.moments(source, **vars(data))
-    for group in groups:
+    for group in db.moments(source, **options):
         print_table(group.summary(), repr(group).partition("\n")[0][1:-1])
         for title, matrix in (("Covariance", group.covariance), ("Correlation", group.correlation)):
             print()
             rows = [[name, *row] for name, row in zip(group.features, matrix.tolist(), strict=True)]
-            print_rows(["", *group.features], rows, title)
+            print_table(madpca.Rows(["", *group.features], rows), title)
         print()
 
 
 def list_(db: Database) -> None:
     """List the stored models."""
-    from madpca.terminal import print_rows
-
-    groups = db.models()
-    lines: dict[str, list[object]] = {}
-    for name in dict.fromkeys(row["model"] for row in groups):
-        rows = [row for row in groups if row["model"] == name]
+    lines = []
+    for name, groups in groupby(db.models(), lambda row: row["model"]):
+        rows = list(groups)
         sizes = [max(row[column] for row in rows) for column in ("n_features", "n_components")]
         created = f"{rows[0]['created_at']:%Y-%m-%d %H:%M}"
-        lines[name] = [name, rows[0]["source"], len(rows), sum(row["n"] for row in rows), *sizes, created]
+        lines.append([name, rows[0]["source"], len(rows), sum(row["n"] for row in rows), *sizes, created])
     if lines:
-        print_rows(["model", "source", "groups", "rows", "features", "components", "created"], lines.values())
+        columns = ["model", "source", "groups", "rows", "features", "components", "created"]
+        print_table(madpca.Rows(columns, lines))
     else:
         say("There are no models.")
 

@@ -9,6 +9,7 @@ import madpca
 from madpca.cli.common import Connection, Database, print_table, say
 
 Extensions = Annotated[bool, Parameter(negative="--no-extensions")]
+Role = Annotated[str, Parameter(help="The role's name, without quotes.")]
 
 
 def demo(*, psql: bool = False) -> None:
@@ -75,22 +76,17 @@ def methods(db: Database) -> None:
     print_table(db.methods())
 
 
-def grant_access(db: Database, role: str, /, *, write: bool = False) -> None:
+def grant_access(db: Database, role: Role, /, *, write: bool = False) -> None:
     """Let a role read and apply every model of the schema.
 
     Args:
-        role: The role's name, without quotes.
         write: It may also fit, update and drop them.
     """
     db.grant_access(role, write=write)
     say(f"{role} can now {'read and write' if write else 'read'} the models.")
 
 
-def revoke_access(db: Database, role: str, /) -> None:
-    """Take back all that grant-access gave a role.
-
-    Args:
-        role: The role's name, without quotes.
-    """
+def revoke_access(db: Database, role: Role, /) -> None:
+    """Take back all that grant-access gave a role."""
     db.revoke_access(role)
     say(f"Revoked the access of {role}.")

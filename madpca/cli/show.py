@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import madpca
-from madpca.cli.common import Database, Integer, Model, Names, StoredModel, say
+from madpca.cli.common import Database, Integer, StoredModel, say
+from madpca.options import PreviewOptions
 
 
 def read_key(text: str) -> dict[str, Any]:
@@ -17,7 +18,7 @@ def read_key(text: str) -> dict[str, Any]:
         raise madpca.InputError(f"the group key must be a JSON object, not {text}") from error
 
 
-def _read_model(db: Database, name: str, group_key: str | None) -> Model:
+def _read_model(db: Database, name: str, group_key: str | None) -> "madpca.Model":
     """The model, or the one group of it that `--group-key` names."""
     return db.model(name) if group_key is None else db.model(name).group(read_key(group_key))
 
@@ -57,11 +58,7 @@ def report(
     *,
     output: Path,
     source: str | None = None,
-    color: str | None = None,
-    keep: Names = None,
-    n_points: Integer | None = None,
-    n_outliers: Integer | None = None,
-    alpha: float | None = None,
+    options: PreviewOptions,
     threshold: float = 0.9,
     n_components: Integer = 10,
     n_features: Integer = 30,
@@ -72,26 +69,12 @@ def report(
     Args:
         output: The file to write or overwrite.
         source: Add scores and outliers of this table or view. Without it the page holds no rows.
-        color: The column of the source that colours the points.
-        keep: Columns of the source that label a row. Default: its keys.
-        n_points: Rows to draw, for each group. Default: 2000, and fewer with many groups.
-        n_outliers: Outliers to list, for each group. Default: 10.
-        alpha: The share of ordinary rows that count as outliers. Default: 0.01.
         threshold: The share of the variance to mark, in (0, 1].
         n_components: Show at most this many components, and judge outliers by them.
         n_features: Show at most this many features in the heat map.
         group_key: Only this group, as a JSON object.
     """
     written = _read_model(db, model, group_key).report(
-        output,
-        source=source,
-        color=color,
-        keep=keep,
-        n_points=n_points,
-        n_outliers=n_outliers,
-        alpha=alpha,
-        threshold=threshold,
-        n_components=n_components,
-        n_features=n_features,
+        output, source, threshold=threshold, n_components=n_components, n_features=n_features, **options
     )
     say(f"Wrote {written}")

@@ -1,5 +1,6 @@
 """Commands for shrinking embeddings."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -57,45 +58,35 @@ def release_column(db: Database, source: str, column_name: str, /) -> None:
     say(f"Released column {column_name} of {source}.")
 
 
-def recall(
-    db: Database,
-    source: str,
-    /,
-    *,
-    features: Names = None,
-    n_components: Annotated[
-        list[int] | None, Parameter(converter=whole_numbers, consume_multiple=True)
-    ] = None,
-    neighbors: Integer = 10,
-    candidates: Integer | None = None,
-    target: float = 0.9,
-    rows: Integer = 5000,
-    seed: Integer = 0,
-) -> None:
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    features: Names = None
+    """One vector or array column, or numeric columns. Default: as for fit."""
+    n_components: Annotated[list[int] | None, Parameter(converter=whole_numbers, consume_multiple=True)] = (
+        None
+    )
+    """The sizes to try. Default: a range up to 2000."""
+    neighbors: Integer = 10
+    """How many true neighbours each query has."""
+    candidates: Integer | None = None
+    """How many rows a search returns, to be reranked. Default: as many as neighbors."""
+    target: float = 0.9
+    """The share of true neighbours that should survive."""
+    rows: Integer = 5000
+    """How many rows to read out of the database."""
+    seed: Integer = 0
+    """Picks the sample."""
+
+
+def recall(db: Database, source: str, /, *, trial: Trial = Trial()) -> None:
     """Measure how many nearest neighbours survive at each size, and recommend one.
 
     Args:
         source: A table or view.
-        features: One vector or array column, or numeric columns. Default: as for fit.
-        n_components: The sizes to try. Default: a range up to 2000.
-        neighbors: How many true neighbours each query has.
-        candidates: How many rows a search returns, to be reranked. Default: as many as neighbors.
-        target: The share of true neighbours that should survive.
-        rows: How many rows to read out of the database.
-        seed: Picks the sample.
     """
     from madpca.recall import measure_recall
 
-    found = measure_recall(
-        db,
-        source,
-        features=features,
-        n_components=n_components,
-        neighbors=neighbors,
-        candidates=candidates,
-        target=target,
-        rows=rows,
-        seed=seed,
-    )
+    found = measure_recall(db, source, **vars(trial))
     print_table(found.measured, f"True neighbours found, for {found.queries} queries among {found.rows} rows")
-    print_table(found.recommended, f"\nRecommended for a recall of {target}")
+    print_table(found.recommended, f"\nRecommended for a recall of {trial.target}")

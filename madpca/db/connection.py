@@ -18,14 +18,14 @@ Connection: TypeAlias = psycopg.Connection[Any]
 class Link(ABC):
     """Gives each call a transaction to itself. lenders.py has a subclass for each thing that users connect with."""
 
+    description: str  # for the repr of a Database
     conninfo: str | None = None  # if madpca opened the connection
     is_borrowed = False  # then the transaction is the caller's, and a lost connection cannot be replaced
     settings: Mapping[str, str] = MappingProxyType({})  # for each transaction
     schema_map: Mapping[str | None, str | None] = MappingProxyType({})  # SQLAlchemy's schema_translate_map
 
-    @property
-    def is_owned(self) -> bool:
-        return self.conninfo is not None
+    def __str__(self) -> str:
+        return self.description
 
     @abstractmethod
     def lend(self) -> AbstractContextManager[Connection]:

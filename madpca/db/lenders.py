@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import psycopg
@@ -63,7 +63,8 @@ class Own(Link):
         with turns.turn_on(self):
             if self._is_closed:
                 raise Error("this Database is closed", "Call madpca.connect again.")
-            if turns.is_inherited(self._connection) or not self._is_idle():
+            is_idle = self._connection.info.transaction_status == TransactionStatus.IDLE
+            if turns.is_inherited(self._connection) or not is_idle:
                 self._hang_up()
                 self._connection = self._open()
             try:
@@ -73,20 +74,14 @@ class Own(Link):
                 self._hang_up()  # it may have come in the middle of the driver's own bookkeeping
                 raise
 
-    def _is_idle(self) -> bool:
-        return self._connection.info.transaction_status == TransactionStatus.IDLE
-
     def _hang_up(self) -> None:
         if not turns.is_inherited(self._connection):
             self._connection.close()
 
     def close(self) -> None:
         self._is_closed = True
-        if turns.has_turn(self):
+        with nullcontext() if turns.has_turn(self) else turns.turn_on(self):
             self._hang_up()
-        else:
-            with turns.turn_on(self):
-                self._hang_up()
 
 
 class EngineUrl(Own):
@@ -116,27 +111,24 @@ class EngineUrl(Own):
 
 
 class Borrowed(Link):
+    description = "a borrowed Connection"
     is_borrowed = True
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         turns.note_process(connection)
 
-    def __str__(self) -> str:
-        return "a borrowed Connection"
-
     def lend(self) -> AbstractContextManager[Connection]:
         return _exclusive(self._connection)
 
 
 class Pool(Link):
+    description = "a ConnectionPool"
+
     def __init__(self, pool: psycopg_pool.ConnectionPool[Any]) -> None:
         self._pool = pool
         if not pool.closed:  # otherwise each worker may open it after a fork
             turns.note_process(pool)
-
-    def __str__(self) -> str:
-        return "a ConnectionPool"
 
     @contextmanager
     def lend(self) -> Iterator[Connection]:
@@ -150,13 +142,12 @@ class Pool(Link):
 
 
 class Engine(Link):
+    description = "an Engine"
+
     def __init__(self, engine: sqlalchemy.Engine) -> None:
         self._engine = engine
         self.schema_map = _schema_map(engine)
         turns.note_process(engine.pool)
-
-    def __str__(self) -> str:
-        return "an Engine"
 
     @contextmanager
     def lend(self) -> Iterator[Connection]:
@@ -181,11 +172,9 @@ class SqlAlchemyBorrowed(Link):
         import sqlalchemy
 
         self._target = target
+        self.description = f"a borrowed {type(target).__name__}"
         if isinstance(target, sqlalchemy.Connection):
             turns.note_process(_driver_connection(target))
-
-    def __str__(self) -> str:
-        return f"a borrowed {type(self._target).__name__}"
 
     @contextmanager
     def lend(self) -> Iterator[Connection]:

@@ -71,7 +71,7 @@ class Progress:
             redirect_stdout=False,
         )
         task = bar.add_task(printable(self._description), total=None)
-        with (_in_notebook if error_console.is_jupyter else _in_terminal)(bar) as draw:
+        with _drawing(bar) as draw:
             while True:
                 if self._done:
                     # Solving and storing follow the scan, so the bar is never quite full.
@@ -82,14 +82,12 @@ class Progress:
 
 
 @contextmanager
-def _in_terminal(bar: rich.progress.Progress) -> Iterator[Callable[[], None]]:
-    with bar:
-        yield bar.refresh
-
-
-@contextmanager
-def _in_notebook(bar: rich.progress.Progress) -> Iterator[Callable[[], None]]:
-    """rich's own way needs ipywidgets, and warns where that is missing."""
+def _drawing(bar: rich.progress.Progress) -> Iterator[Callable[[], None]]:
+    """A function that draws the bar. In a notebook, rich's own way needs ipywidgets, and warns if it is missing."""
+    if not bar.console.is_jupyter:
+        with bar:
+            yield bar.refresh
+        return
     from IPython.display import display
 
     nothing = {"text/plain": ""}

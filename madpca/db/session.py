@@ -117,11 +117,8 @@ class Session:
         rows = self.rows(query, *parameters)
         return Rows([column.name for column in self._cursor.description or []], rows)
 
-    def row(self, query: str, *parameters: object) -> tuple[Any, ...]:
-        return self.rows(query, *parameters)[0]
-
     def value(self, query: str, *parameters: object) -> Any:
-        return self.row(query, *parameters)[0]
+        return self.rows(query, *parameters)[0][0]
 
     def require_utf8(self) -> None:
         """Arrow's text is UTF-8. Only in a SQL_ASCII database does a session have another encoding."""

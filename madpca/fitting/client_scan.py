@@ -41,7 +41,7 @@ class ClientScan:
         session, work = self._session, self._work
         worthwhile = 1 + int(work["seconds"] / _SECONDS_WORTH_A_CONNECTION)
         wanted = min(_MOST_CONNECTIONS, os.cpu_count() or 1, worthwhile, work["most_connections"])
-        connections = wanted if session.link.is_owned and self.blocks is None else 1
+        connections = wanted if session.link.conninfo is not None and self.blocks is None else 1
         parts: list[Parts] = []
         with local_settings(session.connection, _PLANNER_SETTINGS):
             for scan in work["scans"]:

@@ -37,19 +37,14 @@ def score_columns(schema: str, name: str, numbers: ModelNumbers, table: Any) -> 
         if numbers.is_array
         else postgresql.array([sa.cast(columns[feature], sa.Double[float]()) for feature in numbers.columns])
     )
-    pairs = [
-        part
-        for key in group_by
-        for part in (
-            sa.literal(key, sa.Text),
-            _call(schema, KEY_AS_JSON_FUNCTION, columns[key], returns=postgresql.JSONB),
-        )
-    ]
+    pairs: list[sa.ColumnElement[Any]] = []
+    for key in group_by:
+        as_json = _call(schema, KEY_AS_JSON_FUNCTION, columns[key], returns=postgresql.JSONB)
+        pairs += [sa.literal(key, sa.Text), as_json]
     inputs = sa.cast(sa.literal(numbers.inputs_json, sa.Text), postgresql.JSONB)
     # As a subquery, the check runs once and not for each row.
     model = sa.select(_call(schema, SAME_MODEL_FUNCTION, sa.literal(name, sa.Text), inputs, returns=sa.Text))
     scores = _call(
         schema, "project", model.scalar_subquery(), row, sa.func.jsonb_build_object(*pairs), returns=_FLOATS
     )
-    k = max(len(group.components) for group in numbers.groups)
-    return [sa.Grouping(scores)[i].label(f"pc{i}") for i in range(1, k + 1)]
+    return [sa.Grouping(scores)[i].label(f"pc{i}") for i in range(1, numbers.largest_shape[0] + 1)]

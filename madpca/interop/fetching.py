@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from psycopg import Column, RawServerCursor
@@ -32,8 +31,7 @@ _SENT_AS_THEY_ARE = {
 }
 
 
-@dataclass(frozen=True)
-class _Column:
+class _Column(NamedTuple):
     field: pa.Field
     sql: str = "{}"  # what the server sends, with {} for the column
 
@@ -61,14 +59,13 @@ def fetch(session: Session, query: str) -> Generator[pa.RecordBatch]:
     # One value for each row, because the driver takes far longer to make a Python object than NumPy a column.
     packed = f"SELECT pg_catalog.record_send(ROW({sent})) FROM ({query}) AS s({', '.join(aliases)})"
     with _reader(session, packed.encode()) as read:
-        records = [record for (record,) in read(_ROWS_PER_READ)]
-        if not records:
-            yield pa.RecordBatch.from_pylist([], schema)
-        while records:
+        count, batch = _ROWS_PER_READ, None
+        while records := [record for (record,) in read(count)]:
             batch = decode(records, schema)
             yield batch
             count = 1 + _BYTES_PER_BATCH * len(batch) // max(batch.nbytes, 8 * len(batch))
-            records = [record for (record,) in read(count)]
+        if batch is None:
+            yield pa.RecordBatch.from_pylist([], schema)
 
 
 @contextmanager

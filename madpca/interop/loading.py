@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from narwhals.dependencies import is_pandas_dataframe
@@ -37,8 +36,7 @@ _SENT_AS = {
 }
 
 
-@dataclass(frozen=True)
-class _Type:
+class _Type(NamedTuple):
     sent: pa.DataType  # what the encoder takes
     sql: str
 

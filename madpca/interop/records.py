@@ -35,9 +35,8 @@ def decode(records: list[bytes], schema: pa.Schema) -> pa.RecordBatch:
         ]
         fields = [("", part) for number in numbers for part in ("V8", number.newbyteorder(">"))]
         layout = np.dtype([("", "V4"), *fields])
-        if (
-            len(data) - _PADDING == len(records) * layout.itemsize
-        ):  # so there is no NULL, and no need to search
+        # At full length there is no NULL, and no need to search.
+        if len(data) - _PADDING == len(records) * layout.itemsize:
             rows = np.frombuffer(data, layout, len(records))
             return pa.record_batch(
                 [rows[f"f{2 * j + 2}"].astype(n) for j, n in enumerate(numbers)], schema=schema

@@ -62,12 +62,15 @@ class Scores:
 
     def to_pandas(self) -> Any:
         """Integers and booleans with a NULL among them get pandas' nullable types, and so stay exact."""
+        from pandas.api.types import pandas_dtype
+
         frame = self._table.to_pandas()
         for field, column in zip(self._table.schema, self._table.columns, strict=True):
             if field.metadata == EXACT_NUMBER:
                 frame[field.name] = [text and Decimal(text) for text in column.to_pylist()]
             elif column.null_count and (pa.types.is_integer(field.type) or field.type == pa.bool_()):
-                frame[field.name] = column.to_pandas(types_mapper=_nullable_type)
+                nullable = "boolean" if field.type == pa.bool_() else f"Int{field.type.bit_width}"
+                frame[field.name] = pandas_dtype(nullable).__from_arrow__(column)
         return frame
 
     def _first_rows(self) -> Rows:
@@ -78,12 +81,6 @@ class Scores:
 
     def _repr_html_(self) -> str:
         return f"{self._first_rows()._repr_html_()}({len(self)} rows)"
-
-
-def _nullable_type(kind: pa.DataType) -> object:
-    import pandas
-
-    return pandas.api.types.pandas_dtype("boolean" if kind == pa.bool_() else f"Int{kind.bit_width}")
 
 
 def batches(

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import product
@@ -18,14 +17,6 @@ from madpca.text import suggestion
 Key = Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class Undecided:
-    """No group is written like the key, and only the server can compare the values of this column."""
-
-    column: str
-    type: str
-
-
 class GroupIndex:
     """`keys` are the groups' keys as they are stored."""
 
@@ -37,8 +28,8 @@ class GroupIndex:
         ]
         self._positions = {tuple(c.forms[i] for c in self._columns): i for i in range(len(keys))}
 
-    def find(self, key: Key) -> int | Undecided | None:
-        """The position of the key's group, or None if there is no such group."""
+    def find(self, key: Key) -> int | KeyColumn | None:
+        """The position of the key's group, None if there is none, or a column that only the server can compare."""
         self._check_columns(key)
         candidates = [column.candidates(key[column.name]) for column in self._columns]
         found = sorted(self._positions[forms] for forms in product(*candidates) if forms in self._positions)
@@ -51,7 +42,7 @@ class GroupIndex:
             return found[0]
         for column, forms in zip(self._columns, candidates, strict=True):
             if not all(map(column.settles, forms)):
-                return Undecided(column.name, column.type)
+                return column
         return None
 
     def _check_columns(self, key: Key) -> None:

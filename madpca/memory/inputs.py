@@ -19,16 +19,6 @@ _UNNAMED = "the rows are not a table of numbers: a value"
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """Where an input with names holds its numbers: in `columns`, or else in the one column `array`."""
-
-    columns: Sequence[str]
-    array: str | None
-    group_by: Sequence[str]
-    allows_fewer: bool = False  # whether the first few of the columns are enough
-
-
-@dataclass(frozen=True)
 class Input:
     """One row or many, with each row's value in those of the group columns that the input has."""
 
@@ -40,15 +30,19 @@ class Input:
         return to_floats(self.values[rows], _UNNAMED)
 
 
-def read(x: Any, wanted: Wanted) -> Input:
-    named = find_names(x, {*wanted.columns, *wanted.group_by, *filter(None, [wanted.array])})
+def read(x: Any, columns: list[str], array: str | None, group_by: list[str], allows_fewer: bool) -> Input:
+    """An input with names holds its numbers in `columns`, or else in the one column `array`.
+
+    With `allows_fewer`, the first few of the columns are enough.
+    """
+    named = find_names(x, {*columns, *group_by, *filter(None, [array])})
     if not isinstance(named, Named):
-        return _by_position(named, len(wanted.columns))
-    if wanted.array in named.found and wanted.columns[0] not in named.found:
-        values = _from_vectors(named, str(wanted.array), len(wanted.columns))
+        return _by_position(named, len(columns))
+    if array in named.found and columns[0] not in named.found:
+        values = _from_vectors(named, str(array), len(columns))
     else:
-        values = _from_columns(named, wanted)
-    keys = {name: _keys(named, name, values) for name in wanted.group_by if name in named.found}
+        values = _from_columns(named, columns, array, allows_fewer)
+    keys = {name: _keys(named, name, values) for name in group_by if name in named.found}
     return Input(np.atleast_2d(values), values.ndim == 1, keys)
 
 
@@ -76,18 +70,17 @@ def _from_vectors(named: Named, name: str, width: int) -> Floats:
     return values
 
 
-def _from_columns(named: Named, wanted: Wanted) -> Floats:
-    names = wanted.columns
+def _from_columns(named: Named, names: list[str], array: str | None, allows_fewer: bool) -> Floats:
     present = sum(name in named.found for name in names)
-    if wanted.allows_fewer:
+    if allows_fewer:
         if extra := [name for name in named.others if re.fullmatch(r"pc[1-9]\d*", name)]:
             raise InputError(
                 f"the model has {counted(len(names), 'component')}, but the scores have {extra[0]!r}",
                 "Leave it out, or use the model that made these scores.",
             )
         names = names[: max(present, 1)]
-    elif wanted.array and not present:
-        names = [wanted.array]
+    elif array and not present:
+        names = [array]
     if absent := [name for name in names if name not in named.found]:
         more = f" and {len(absent) - _MOST_LISTED} more" if len(absent) > _MOST_LISTED else ""
         lacks = "the data frame has no column" if named.is_table else "the row has no value for"
@@ -110,9 +103,8 @@ def _series_keys(series: narwhals.Series[Any]) -> list[Any]:
     keys = series.to_list()
     if series.dtype == narwhals.Float32:  # so that 0.1 keeps its digits
         keys = [np.float32(key) if isinstance(key, float) else key for key in keys]
-    if (
-        series.dtype.is_float() and not series.implementation.is_pandas_like()
-    ):  # these keep NaN and NULL apart
+    # All but pandas keep NaN and NULL apart.
+    if series.dtype.is_float() and not series.implementation.is_pandas_like():
         keys = ["NaN" if key != key else key for key in keys]
     return keys
 

@@ -8,6 +8,7 @@ from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -117,18 +118,11 @@ def _moment(value: Any) -> datetime:
     return value if isinstance(value, datetime) else datetime.combine(value, time())
 
 
-def _timestamp(value: Any) -> datetime:
+def _timestamp(value: Any, has_zone: bool = False) -> datetime:
     moment = _moment(value)
-    if moment.tzinfo:
+    if bool(moment.tzinfo) != has_zone:
         raise TypeError
-    return moment
-
-
-def _instant(value: Any) -> Hashable:
-    moment = _moment(value)
-    if not moment.tzinfo:
-        raise TypeError
-    return moment.astimezone(timezone.utc)
+    return moment.astimezone(timezone.utc) if has_zone else moment
 
 
 def _date(value: Any) -> Hashable:
@@ -149,7 +143,7 @@ _FORMS: dict[str, Callable[[Any], Hashable]] = {
     "pg_catalog.uuid": _uuid,
     "pg_catalog.date": _date,
     "pg_catalog.timestamp": _timestamp,
-    "pg_catalog.timestamptz": _instant,
+    "pg_catalog.timestamptz": partial(_timestamp, has_zone=True),
 }
 
 _READERS: list[tuple[type, Callable[[str], Any]]] = [

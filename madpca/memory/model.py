@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from madpca.db.session import Floats
 from madpca.errors import InputError, NotFoundError
-from madpca.memory.group_keys import Key, Undecided, rows_by_key
-from madpca.memory.key_values import key_json
+from madpca.memory.group_keys import Key, rows_by_key
+from madpca.memory.key_values import KeyColumn, key_json
 from madpca.memory.model_numbers import GroupNumbers, ModelNumbers
 from madpca.memory.projection import Projection
 from madpca.results import Rows
@@ -175,10 +175,10 @@ class InMemoryModel:
         return self._by_group(self._read(scores, names, "scores", allows_fewer=True), reconstruct, width)
 
     def _read(self, x: object, columns: list[str], array: str | None, allows_fewer: bool = False) -> Input:
-        from madpca.memory.inputs import Wanted, read
+        from madpca.memory.inputs import read
 
         group_by = [] if self._numbers.is_chosen else self._numbers.options["group_by"]
-        return read(x, Wanted(columns, array, group_by, allows_fewer))
+        return read(x, columns, array, group_by, allows_fewer)
 
     def _read_rows(self, x: object) -> Input:
         numbers = self._numbers
@@ -210,17 +210,17 @@ class InMemoryModel:
     def _find_groups(self, keys: Sequence[Key]) -> list[GroupNumbers | None]:
         index = self._numbers.index
         found = [index.find(key) for key in keys]
-        if undecided := {i: why for i, why in enumerate(found) if isinstance(why, Undecided)}:
+        if undecided := {i: column for i, column in enumerate(found) if isinstance(column, KeyColumn)}:
             stored = self._stored_keys([keys[i] for i in undecided], next(iter(undecided.values())))
             for i, key in zip(undecided, stored, strict=True):
                 found[i] = None if key is None else index.find(key)
         return [self._numbers.groups[at] if isinstance(at, int) else None for at in found]
 
-    def _stored_keys(self, keys: Sequence[Key], why: Undecided) -> list[Key | None]:
+    def _stored_keys(self, keys: Sequence[Key], column: KeyColumn) -> list[Key | None]:
         """For keys that only a server can compare, the stored key that each one matches."""
         raise NotFoundError(
             f"no group is written as {key_json(keys[0])}, and only the server can tell whether one equals it"
-            f" in the column {why.column!r}, of type {why.type}",
+            f" in the column {column.name!r}, of type {column.type}",
             "Write the key as group_keys shows it, or use a stored model that has its connection.",
         )
 

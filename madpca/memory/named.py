@@ -95,7 +95,11 @@ def _fields(row: Any, wanted: set[str]) -> Named | None:
         if narwhals.dependencies.is_pandas_like_series(row) and wanted.isdisjoint(map(str, labels)):
             if _are_positions(labels, wanted):
                 return None
-            _refuse_integers(labels)
+            if all(isinstance(label, Integral) for label in labels):
+                raise InputError(
+                    f"the Series has the integer labels {labels[:5]}, which do not settle the order of its values",
+                    "Label it with the features' names, or pass its .to_numpy().",
+                )
         return _pick(labels, lambda i: row[labels[i]], wanted)
     if hasattr(row, "__mapper__"):
         return _mapped_fields(row, wanted)
@@ -112,14 +116,6 @@ def _mapped_fields(row: Any, wanted: set[str]) -> Named:
     attributes |= {column.name: key for key, column in row.__mapper__.columns.items()}
     found = {name: getattr(row, key) for name, key in attributes.items() if name in wanted}
     return Named(found, [name for name in attributes if name not in found], is_table=False)
-
-
-def _refuse_integers(labels: list[Any]) -> None:
-    if all(isinstance(label, Integral) for label in labels):
-        raise InputError(
-            f"the Series has the integer labels {labels[:5]}, which do not settle the order of its values",
-            "Label it with the features' names, or pass its .to_numpy().",
-        )
 
 
 def _check_aligned(fields: dict[str, Any]) -> None:
