@@ -96,9 +96,8 @@ def load_penguins(connection: psycopg.Connection, table: str = "penguins") -> No
 
 def _write_report(database: madpca.Database) -> Path:
     """In a new file of its own, which outlives the server and overwrites nothing of the user's."""
-    handle, name = tempfile.mkstemp(prefix="penguins-", suffix=".html")
-    os.close(handle)
-    return database.model("penguins").report(name, "penguins", color="species")
+    with tempfile.NamedTemporaryFile(prefix="penguins-", suffix=".html", delete=False) as file:
+        return database.model("penguins").report(file.name, "penguins", color="species")
 
 
 def _show_notice(notice: psycopg.errors.Diagnostic) -> None:

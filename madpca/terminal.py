@@ -12,7 +12,6 @@ from rich.text import Text
 from madpca.text import cell, printable
 
 console = Console(markup=False, highlight=False, emoji=False)
-error_console = Console(markup=False, highlight=False, emoji=False, stderr=True)
 _UNLIMITED_WIDTH = 1_000_000
 
 

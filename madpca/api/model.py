@@ -220,17 +220,14 @@ class Model(InMemoryModel):
         own = {name: column[0] for name, column in rows.keys.items()}
         key = (own or None) if group_key is None else group_key
         model = (self._stored_name, self._numbers.inputs_json)
-        query = f"SELECT * FROM @.{function}({SAME_MODEL}, $3::pg_catalog.float8[], $4)"
-        return self._connector._select(
-            query, *model, rows.take(slice(None))[0], self._key_to_send(key), doing=doing
-        )
-
-    def _key_to_send(self, key: Key | None) -> str:
-        """A key that is not found here goes as it is, since the stored model may have more groups."""
         if key is None:
-            return self._group.key_json
-        at = self._numbers.index.find(key)
-        return self._numbers.groups[at].key_json if isinstance(at, int) else key_json(key)
+            sent = self._group.key_json
+        else:
+            # A key that is not found here goes as it is, since the stored model may have more groups.
+            at = self._numbers.index.find(key)
+            sent = self._numbers.groups[at].key_json if isinstance(at, int) else key_json(key)
+        query = f"SELECT * FROM @.{function}({SAME_MODEL}, $3::pg_catalog.float8[], $4)"
+        return self._connector._select(query, *model, rows.take(slice(None))[0], sent, doing=doing)
 
     def variance(self) -> Rows:
         """The model's rows of the relation `variance`. `.to_pandas()` and `.to_polars()` give data frames."""

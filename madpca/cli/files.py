@@ -41,7 +41,7 @@ def scores(
         output: A .parquet or CSV file to create. Default: standard output.
         replace: Overwrite the file.
     """
-    from madpca.interop.files import write_csv, write_rows
+    from madpca.interop.files import write_batches, write_rows
 
     if output and output.exists() and not replace:
         raise madpca.AlreadyExistsError(f"{output} already exists", "Set --replace to overwrite it.")
@@ -49,6 +49,6 @@ def scores(
     with madpca.connect(connection.dsn, connection.schema, progress=None if output else False) as db:
         batches = db.model(model).score_batches(source, **vars(scoring))
         with closing(batches):
-            written = write_rows(batches, output) if output else write_csv(batches, sys.stdout.buffer)
+            written = write_rows(batches, output) if output else write_batches(batches, sys.stdout.buffer)
     if output:
         say(f"Wrote {written} rows to {output}.")

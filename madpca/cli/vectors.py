@@ -38,8 +38,7 @@ def apply_in_place(
 
 def filled_columns(db: Database) -> None:
     """List the columns that apply-in-place filled, each with its model."""
-    rows = db.filled_columns()
-    if rows:
+    if rows := db.filled_columns():
         print_table(rows)
     else:
         say("There are no filled columns.")

@@ -48,7 +48,7 @@ def _source(path: Path) -> str:
 
 
 @cache
-def _read(name: str) -> str:
+def read_sql(name: str) -> str:
     return _source(_ROOT / "sql" / f"{name}.sql")
 
 
@@ -56,7 +56,7 @@ def _expand(text: str, **aliases: str) -> str:
     """Puts the file of `sql/install` in place of each `@include name@`."""
 
     def included(match: re.Match[str]) -> str:
-        return _expand(_read(f"install/{aliases.get(match[1], match[1])}"), **aliases)
+        return _expand(read_sql(f"install/{aliases.get(match[1], match[1])}"), **aliases)
 
     return re.sub(r"@include (\w+)@", included, text)
 
@@ -133,7 +133,7 @@ def _wrap_public_routines(sql: str) -> str:
         if "LANGUAGE sql" in head:
             return f"{head} SELECT @await_upgrade@;{body}$$"
         can_catch = "PROCEDURE" not in head and "PARALLEL SAFE" not in head
-        handler = _read("install/short_errors") if can_catch else ""
+        handler = read_sql("install/short_errors") if can_catch else ""
         return f"{head} BEGIN PERFORM @await_upgrade@;{body};\n{handler}END $$"
 
     public = r"CREATE OR REPLACE (?:FUNCTION|PROCEDURE) @extschema@\.(?!_|uninstall)[^;]*? AS \$\$"
@@ -143,21 +143,16 @@ def _wrap_public_routines(sql: str) -> str:
 
 
 @cache
-def _numpy_source() -> str:
-    return re.sub(r"@load ([\w ]+)@", _kernel_loader, _read("install/numpy"))
-
-
-@cache
 def _parts() -> tuple[dict[str, str], str, str]:
     """The migrations by name, the routines, and the PL/Python functions."""
     migrations = {
         path.stem: path.read_text(encoding="utf-8") for path in sorted(_ROOT.glob("migrations/*.sql"))
     }
-    numpy = _numpy_source()
+    numpy = re.sub(r"@load ([\w ]+)@", _kernel_loader, read_sql("install/numpy"))
     routines = _wrap_public_routines(_with_signatures(_expand(_concatenate(_ROOT / "sql"))))
     routines = routines.replace("@relations@", _relations("".join(migrations.values()) + routines))
     routines = routines.replace("@version@", VERSION).replace("@numpy_checksum@", _digest(numpy))
-    return migrations, routines, numpy.replace("@numpy_checksum@", _digest(numpy))
+    return migrations, routines, numpy
 
 
 @cache
@@ -179,13 +174,10 @@ def build() -> Build:
     return Build(VERSION, revision, READING_INTERFACE, checksum())
 
 
-def find_installations_sql() -> str:
-    return _read("install/find")
-
-
 def install_script(schema: str | None = None, *, extensions: bool = True, plpython: bool = False) -> str:
     """One SQL statement that installs or upgrades madpca."""
     migrations, routines, numpy = _parts()
+    digest = _digest(numpy)
     return _statement(
         "install",
         schema,
@@ -195,8 +187,10 @@ def install_script(schema: str | None = None, *, extensions: bool = True, plpyth
         migration_names=_array(list(migrations)),
         migration_scripts=_array(list(migrations.values())),
         routines_script=_quoted(routines.replace("@checksum@", checksum())),
-        numpy_script=_quoted(numpy.replace("CREATE OR REPLACE ", "CREATE ")),
-        numpy_digest=_quoted(_digest(_numpy_source())),
+        numpy_script=_quoted(
+            numpy.replace("@numpy_checksum@", digest).replace("CREATE OR REPLACE ", "CREATE ")
+        ),
+        numpy_digest=_quoted(digest),
     )
 
 
@@ -217,5 +211,5 @@ def _statement(action: str, schema: str | None, **values: str) -> str:
         "relations": _relations(everything),
         "numpy_names": _names(r"\w+", numpy),
     }
-    template = _expand(_read("install/everywhere"), action=action)
+    template = _expand(read_sql("install/everywhere"), action=action)
     return re.sub(r"@(\w+)@", lambda match: values.get(match[1], match[0]), template)

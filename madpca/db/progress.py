@@ -55,9 +55,7 @@ class Progress:
             _on_screen.release()
 
     def _animate(self) -> None:
-        from rich import progress
-
-        from madpca.terminal import error_console
+        from rich import console, progress
 
         bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
@@ -65,7 +63,7 @@ class Progress:
             progress.TaskProgressColumn(),
             progress.TimeElapsedColumn(),
             progress.TimeRemainingColumn(),
-            console=error_console,
+            console=console.Console(markup=False, highlight=False, emoji=False, stderr=True),
             auto_refresh=False,
             transient=True,
             redirect_stdout=False,

@@ -129,7 +129,7 @@ class Session:
             )
 
     def find_schema(self, named: str | None, *, to_delete: bool) -> None:
-        found = [name for (name,) in self.rows(packaged_sql.find_installations_sql())]
+        found = [name for (name,) in self.rows(packaged_sql.read_sql("install/find"))]
         if named not in (None, *found) or not found:
             where = "this database" if named is None else f'schema "{named}"'
             raise InstallationError(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import pyarrow as pa
 from pyarrow import compute, csv, parquet
@@ -121,25 +121,18 @@ def write_rows(batches: Iterator[pa.RecordBatch], path: Path) -> int:
     with TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
         with draft.open("wb") as file:
-            written = (
-                _write(batches, parquet.ParquetWriter, file)
-                if _is_parquet(path)
-                else write_csv(batches, file)
-            )
+            written = write_batches(batches, file, as_parquet=_is_parquet(path))
         if path.exists():
             draft.chmod(path.stat().st_mode)
         draft.replace(path)
     return written
 
 
-def write_csv(batches: Iterator[pa.RecordBatch], file: BinaryIO) -> int:
-    printable = (pa.record_batch(list(map(_printable, b.columns)), b.schema.names) for b in batches)
-    return _write(printable, csv.CSVWriter, file)
-
-
-def _write(batches: Iterator[pa.RecordBatch], writer_class: Any, file: BinaryIO) -> int:
+def write_batches(batches: Iterator[pa.RecordBatch], file: BinaryIO, as_parquet: bool = False) -> int:
+    if not as_parquet:
+        batches = (pa.record_batch(list(map(_printable, b.columns)), b.schema.names) for b in batches)
     first, written = next(batches), 0
-    with writer_class(file, first.schema) as writer:
+    with (parquet.ParquetWriter if as_parquet else csv.CSVWriter)(file, first.schema) as writer:
         for batch in chain([first], batches):
             writer.write_batch(batch)
             written += len(batch)

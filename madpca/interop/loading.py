@@ -82,19 +82,16 @@ def _read(frame: Any) -> pa.RecordBatchReader:
 
 def _from_pandas(frame: Any) -> pa.Table:
     """The index becomes columns too, unless it only numbers the rows: that would be taken for a feature."""
-    levels = [frame.index.get_level_values(i) for i in range(frame.index.nlevels)]
-    unnamed = "index" if len(levels) == 1 else "level_{}"
-    columns = [
-        (unnamed.format(i) if level.name is None else level.name, level.to_series())
-        for i, level in enumerate(levels)
-        if (level.dtype.kind not in "iu" if level.name is None else not _is_also_a_column(level, frame))
-    ]
+    columns = []
+    for i in range(frame.index.nlevels):
+        level = frame.index.get_level_values(i)
+        if level.name is None:
+            if level.dtype.kind not in "iu":
+                columns.append(("index" if frame.index.nlevels == 1 else f"level_{i}", level.to_series()))
+        elif not (level.name in frame.columns and level.equals(frame.set_index(level.name).index)):
+            columns.append((level.name, level.to_series()))
     columns += frame.items()
     return pa.table([_from_series(*column) for column in columns], [str(name) for name, _ in columns])
-
-
-def _is_also_a_column(level: Any, frame: Any) -> bool:
-    return level.name in frame.columns and level.equals(frame.set_index(level.name).index)
 
 
 def _from_series(name: object, series: Any) -> pa.Array:

@@ -1,7 +1,6 @@
 """Arrow arrays from PostgreSQL's binary records, a column at a time."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +14,7 @@ _PADDING = 16  # room to read a value or a header where the last cell has none
 _KEEP_HINT = "Leave it out of keep, or turn it into text in a view."
 
 
-@dataclass(frozen=True)
-class _Cells:
+class _Cells(NamedTuple):
     """Where values lie in the bytes, in rising order. A NULL starts and ends at the same place."""
 
     data: bytes

@@ -134,9 +134,6 @@ def _scored_here(
             features = [column.to_numpy(zero_copy_only=False) for column in batch.columns[len(kept) :]]
             with one_blas_thread(threads):
                 scores = model.transform(np.array(features).T).T[: len(outputs)]
-            yield pa.record_batch(
-                [*batch.columns[: len(kept)], *(pa.array(column, from_pandas=True) for column in scores)],
-                schema=pa.schema(
-                    [*list(batch.schema)[: len(kept)], *((name, pa.float64()) for name in outputs)]
-                ),
-            )
+            columns = [*batch.columns[: len(kept)], *(pa.array(score, from_pandas=True) for score in scores)]
+            fields = [*list(batch.schema)[: len(kept)], *((name, pa.float64()) for name in outputs)]
+            yield pa.record_batch(columns, schema=pa.schema(fields))

@@ -181,9 +181,8 @@ class InMemoryModel:
         return read(x, columns, array, group_by, allows_fewer)
 
     def _read_rows(self, x: object) -> Input:
-        numbers = self._numbers
-        array = numbers.columns[0] if numbers.is_array else None
-        return self._read(x, numbers.feature_names, array)
+        array = self._numbers.columns[0] if self._numbers.is_array else None
+        return self._read(x, self._numbers.feature_names, array)
 
     def _by_group(self, rows: Input, compute: Callable[[GroupNumbers, Floats], Floats], width: int) -> Floats:
         """Each row's result from its own group, filled up with NaN to `width`."""

@@ -184,7 +184,8 @@ def _colors(coloring: Coloring | None, narrow: bool) -> Spec:
     }
 
 
-def _points(columns: list[str], coloring: Coloring | None, narrow: bool, scores: str) -> list[Spec]:
+def _points(columns: list[str], coloring: Coloring | None, narrow: bool, *shown: str) -> list[Spec]:
+    scores = " + ', ' + ".join(f"format({expression}, '.4~g')" for expression in shown)
     # The colon keeps a column called "image" or "title" from being read as an order to the tooltip.
     entries = [f"{json.dumps(name + ':')}: datum.labels[{i}]" for i, name in enumerate(columns)]
     entries += [f"'Scores': {scores}", "'T²': format(datum.t2, '.4~g')"]
@@ -197,10 +198,6 @@ def _points(columns: list[str], coloring: Coloring | None, narrow: bool, scores:
         layer("point", ring, color=INK, size=170, strokeWidth=1),
         layer("point", encoding, described, filled=True, size=size, opacity=0.7, invalid=None),
     ]
-
-
-def _scores_text(*expressions: str) -> str:
-    return " + ', ' + ".join(f"format({expression}, '.4~g')" for expression in expressions)
 
 
 def biplot(narrow: bool, columns: list[str], coloring: Coloring | None) -> Spec:
@@ -232,10 +229,7 @@ def biplot(narrow: bool, columns: list[str], coloring: Coloring | None) -> Spec:
             y=f"clamp({_ON_Y}, -datum.end_y, datum.end_y)",
         ),
     ]
-    points = [
-        _frame("datum.end_x", "datum.end_y"),
-        *_points(columns, coloring, narrow, _scores_text(_ON_X, _ON_Y)),
-    ]
+    points = [_frame("datum.end_x", "datum.end_y"), *_points(columns, coloring, narrow, _ON_X, _ON_Y)]
     shrunk = _longest(_ON_Y) + calculate(dx="datum.x * datum.shrink_x", dy="datum.y * datum.shrink_y")
     return chart(
         *(width, height, _PLANE, shrinks),
@@ -257,5 +251,4 @@ def scores_on_a_line(narrow: bool, columns: list[str], coloring: Coloring | None
     ]
     y = quantity("y", axis=None, scale={"domain": [-0.1, 1.1], "nice": False})
     encoding = {"x": quantity("x", axis=_AXIS, scale={"zero": False}), "y": y}
-    points = _points(columns, coloring, narrow, _scores_text(_ON_X))
-    return chart(300 if narrow else 720, 150, encoding, transform, *points)
+    return chart(300 if narrow else 720, 150, encoding, transform, *_points(columns, coloring, narrow, _ON_X))

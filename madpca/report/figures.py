@@ -106,6 +106,7 @@ class Figures:
             raise InputError(f"threshold must be in (0, 1], not {threshold!r}", "Write 90% as 0.9.")
         self.model = model
         self.threshold = float(threshold)
+        self.target = f"{self.threshold * 100:.10g}%"
         self.label = group_label(model.group_keys[0])
         self.components = model.components_[:n_components]
         self.k = len(self.components)
@@ -114,30 +115,20 @@ class Figures:
         self.eigenvalues = model.eigenvalues_[~np.isnan(model.eigenvalues_)]
         self.shares = self.eigenvalues / (model.total_variance_ or 1)
         self.cumulative = np.minimum(self.shares.cumsum(), 1)
+        self.kept_share = float(self.cumulative[model.n_components_ - 1])
+        # The fewest components that reach the threshold, if the known ones do.
+        reaching = np.flatnonzero(self.cumulative >= self.threshold - ROUNDING)
+        self.needed = int(reaching[0]) + 1 if len(reaching) else None
 
     @cached_property
     def names(self) -> list[str]:
         return [cell(name) for name in self.model.feature_names_in_]
 
     @property
-    def target(self) -> str:
-        return f"{self.threshold * 100:.10g}%"
-
-    @property
-    def needed(self) -> int | None:
-        """The fewest components that reach the threshold, if the known ones do."""
-        reaching = np.flatnonzero(self.cumulative >= self.threshold - ROUNDING)
-        return int(reaching[0]) + 1 if len(reaching) else None
-
-    @property
     def needed_in_words(self) -> str:
         if not self.model.total_variance_:
             return "no variance"
         return f"more than {len(self.eigenvalues)}" if self.needed is None else str(self.needed)
-
-    @property
-    def kept_share(self) -> float:
-        return float(self.cumulative[self.model.n_components_ - 1])
 
     @cached_property
     def leading(self) -> list[int]:

@@ -7,7 +7,6 @@ DECLARE
     checksum CONSTANT text := concat_ws(' ', build ->> 'checksum',
         (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'vector'));
     is_current boolean := false;
-    grantee text;
 BEGIN
     IF recorded -> 'rank' > build -> 'rank' THEN
         RAISE object_not_in_prerequisite_state USING HINT = 'Upgrade madpca, then install again.', MESSAGE = format(
@@ -29,12 +28,10 @@ BEGIN
         EXECUTE format('CREATE SCHEMA %I', target);
         home := to_regnamespace(quote_ident(target));
         -- Default privileges must not let others put objects there.
-        FOR grantee IN
-            SELECT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
-            FROM pg_namespace n, aclexplode(n.nspacl) AS a WHERE n.oid = home AND a.grantee <> n.nspowner
-        LOOP
-            EXECUTE format('REVOKE ALL ON SCHEMA %I FROM %s', target, grantee);
-        END LOOP;
+        EXECUTE coalesce((
+            SELECT string_agg(format('REVOKE ALL ON SCHEMA %I FROM %s', target,
+                CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END), '; ')
+            FROM pg_namespace n, aclexplode(n.nspacl) AS a WHERE n.oid = home AND a.grantee <> n.nspowner), '');
     END IF;
 
     step_role := owner;

@@ -19,9 +19,7 @@ $probe$;
         INTO routines_sql, are_current FROM (@include plpython_routines@) AS found;
         IF are_current IS NOT TRUE THEN
             @include lock@
-            IF routines_sql IS NOT NULL THEN
-                EXECUTE 'DROP ROUTINE ' || routines_sql;
-            END IF;
+            EXECUTE coalesce('DROP ROUTINE ' || routines_sql, '');
             EXECUTE replace(@numpy_script@, '@extschema@', quoted);
             EXECUTE (SELECT format('GRANT EXECUTE ON ROUTINE %s TO PUBLIC', string_agg(routine::text, ', '))
                      FROM (@include plpython_routines@) AS made WHERE is_trusted);

@@ -36,12 +36,8 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._madlib_groups(relation oid, names text[]) RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    columns madpca._column[];
+    columns CONSTANT madpca._column[] := madpca._columns(relation);
 BEGIN
-    IF names = '{}' THEN
-        RETURN names;
-    END IF;
-    columns := madpca._columns(relation);
     PERFORM madpca._pick(columns, names, 'grouping_cols', madpca._qualified(relation));
     RETURN ARRAY(SELECT name FROM unnest(columns) WHERE name = ANY (names));
 END $$;

@@ -35,34 +35,22 @@ BEGIN
     END);
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca.pca_train(usage_string text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN madpca._madlib_help('pca_train', usage_string);
-COMMENT ON FUNCTION madpca.pca_train(text) IS 'Help on pca_train; ''usage'' gives more.';
-
-CREATE OR REPLACE FUNCTION madpca.pca_sparse_train(usage_string text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN madpca._madlib_help('pca_sparse_train', usage_string);
-COMMENT ON FUNCTION madpca.pca_sparse_train(text) IS 'Help on pca_sparse_train; ''usage'' gives more.';
-
-CREATE OR REPLACE FUNCTION madpca.pca_project(usage_string text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN madpca._madlib_help('pca_project', usage_string);
-COMMENT ON FUNCTION madpca.pca_project(text) IS 'Help on pca_project; ''usage'' gives more.';
-
-CREATE OR REPLACE FUNCTION madpca.pca_sparse_project(usage_string text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN madpca._madlib_help('pca_sparse_project', usage_string);
-COMMENT ON FUNCTION madpca.pca_sparse_project(text) IS 'Help on pca_sparse_project; ''usage'' gives more.';
-
-CREATE OR REPLACE FUNCTION madpca.covariance(input_message text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN madpca._madlib_help('covariance', input_message);
-COMMENT ON FUNCTION madpca.covariance(text) IS 'Help on covariance; ''usage'' gives more.';
-
-CREATE OR REPLACE FUNCTION madpca.correlation(input_message text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN madpca._madlib_help('correlation', input_message);
-COMMENT ON FUNCTION madpca.correlation(text) IS 'Help on correlation; ''usage'' gives more.';
-
-CREATE OR REPLACE FUNCTION madpca.matrix_densify(message text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN madpca._madlib_help('matrix_densify', message);
-COMMENT ON FUNCTION madpca.matrix_densify(text) IS 'Help on matrix_densify; ''usage'' gives more.';
-
-CREATE OR REPLACE FUNCTION madpca.matrix_sparsify(message text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE RETURN madpca._madlib_help('matrix_sparsify', message);
-COMMENT ON FUNCTION madpca.matrix_sparsify(text) IS 'Help on matrix_sparsify; ''usage'' gives more.';
+-- Each function has a form that gives its help, under MADlib's name for the argument.
+-- A first install takes OR REPLACE out only at the start of a line, so the template is not indented.
+DO $$
+DECLARE
+    form record;
+BEGIN
+    FOR form IN
+        SELECT unnest('{pca_train, pca_sparse_train, pca_project, pca_sparse_project}'::text[]) AS name,
+            'usage_string' AS argument
+        UNION ALL SELECT unnest('{covariance, correlation}'::text[]), 'input_message'
+        UNION ALL SELECT unnest('{matrix_densify, matrix_sparsify}'::text[]), 'message'
+    LOOP
+        EXECUTE format($sql$
+CREATE OR REPLACE FUNCTION %1$s.%2$s(%3$s text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE RETURN madpca._madlib_help(%2$L, %3$s);
+COMMENT ON FUNCTION %1$s.%2$s(text) IS 'Help on %2$s; ''usage'' gives more.'$sql$,
+            madpca._schema()::regnamespace, form.name, form.argument);
+    END LOOP;
+END $$;

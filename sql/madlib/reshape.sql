@@ -27,9 +27,9 @@ BEGIN
     RETURN c;
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._madlib_matrix_output(args jsonb, key text) RETURNS text
+CREATE OR REPLACE FUNCTION madpca._madlib_matrix_outputs(args jsonb, keys text[]) RETURNS text[]
 LANGUAGE sql STABLE
-RETURN (madpca._madlib_names(args ->> key, key || ' in out_args'))[1];
+RETURN ARRAY(SELECT (madpca._madlib_names(args ->> key, key || ' in out_args'))[1] FROM unnest(keys) AS key);
 
 -- The planner knows nothing of the join's size, and a nested loop would be quadratic.
 CREATE OR REPLACE FUNCTION madpca._madlib_densify(
@@ -42,8 +42,7 @@ DECLARE
     r CONSTANT madpca._feature := madpca._madlib_matrix_input(relation, given, 'row', false);
     c CONSTANT madpca._feature := madpca._madlib_matrix_input(relation, given, 'col', false);
     v CONSTANT madpca._feature := madpca._madlib_matrix_input(relation, given, 'val', false);
-    names CONSTANT text[] := ARRAY[
-        madpca._madlib_matrix_output(wanted, 'row'), madpca._madlib_matrix_output(wanted, 'val')];
+    names CONSTANT text[] := madpca._madlib_matrix_outputs(wanted, '{row, val}');
     outputs CONSTANT madpca._madlib_outputs := madpca._madlib_claim(caller_path, matrix_out, NULL, NULL);
     size record;
     cells madpca._source;
@@ -106,8 +105,7 @@ DECLARE
     wanted CONSTANT jsonb := madpca._madlib_matrix_args(out_args, 'out_args', given);
     r CONSTANT madpca._feature := madpca._madlib_matrix_input(relation, given, 'row', false);
     v CONSTANT madpca._feature := madpca._madlib_matrix_input(relation, given, 'val', true);
-    names CONSTANT text[] := ARRAY(
-        SELECT madpca._madlib_matrix_output(wanted, key) FROM unnest('{row, col, val}'::text[]) AS key);
+    names CONSTANT text[] := madpca._madlib_matrix_outputs(wanted, '{row, col, val}');
     outputs CONSTANT madpca._madlib_outputs := madpca._madlib_claim(caller_path, matrix_out, NULL, NULL);
     size CONSTANT record := madpca._madlib_dense_size(madpca._qualified(relation), caller_path, r, v);
 BEGIN

@@ -8,7 +8,6 @@ DECLARE
     model madpca._models := stored.model;
     fits madpca._fits[] := stored.fits;
     widths CONSTANT integer[] := ARRAY(SELECT DISTINCT cardinality(mean) FROM unnest(fits) ORDER BY 1);
-    fit madpca._fits;
 BEGIN
     IF features IS NULL AND model.columns IS NULL THEN
         RAISE NOTICE '% does not name its features, so the model reads the array column "row_vec"', model.source
@@ -25,16 +24,13 @@ BEGIN
         'features', model.columns, 'one array column' || CASE WHEN cardinality(widths) = 1
             THEN format(' or %s', madpca._counted(widths[1], 'different column')) ELSE '' END);
     FOR i IN 1 .. cardinality(fits) LOOP
-        fit := fits[i];
-        IF NOT madpca._madlib_is_vector(
-            fit.eigenvalues[:fit.n_components] || fit.total_variance, fit.n_components + 1)
-        THEN
-            RAISE data_exception USING MESSAGE = format('%s lacks a std_dev or a proportion', model.source);
-        END IF;
-        fit.model := name;
-        fits[i] := fit;
+        fits[i].model := name;
     END LOOP;
-    IF EXISTS (SELECT FROM unnest(fits) AS f WHERE NOT madpca._is_orthonormal(f.components, 1e-4)) THEN
+    IF EXISTS (SELECT FROM unnest(fits) AS f WHERE NOT madpca._madlib_is_vector(
+        f.eigenvalues[:f.n_components] || f.total_variance, f.n_components + 1))
+    THEN
+        RAISE data_exception USING MESSAGE = format('%s lacks a std_dev or a proportion', model.source);
+    ELSIF EXISTS (SELECT FROM unnest(fits) AS f WHERE NOT madpca._is_orthonormal(f.components, 1e-4)) THEN
         RAISE WARNING 'the components in % are not orthonormal', model.source
             USING HINT = 'MADlib gives wrong ones on data with redundant columns. Train the model again.';
     END IF;
