@@ -40,6 +40,10 @@ RETURN madpca._summary_mb(plan) + madpca._matrices_mb(plan, 42, 28)
 CREATE OR REPLACE FUNCTION madpca._solving_mb(plan madpca._plan) RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN (plan).options.called = 'moments' THEN madpca._matrices_mb(plan, 90, 0)  -- it returns two squares
+            -- Only a plain fit keeps its matrix as bytes between the scan and the solver.
+            WHEN (plan).options.solved_in_server IS NOT FALSE
+                AND ((plan).options.weights IS NOT NULL OR (plan).options.called = 'update')
+                THEN madpca._matrices_mb(plan, 82, -16)
             WHEN (plan).options.solved_in_server IS NOT FALSE THEN madpca._matrices_mb(plan, 48, -16)
             WHEN (plan).options.weights IS NULL
                 AND ((plan).kernel.in_client OR (plan).source.features[1].layout = 'vector')

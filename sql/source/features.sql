@@ -101,6 +101,7 @@ BEGIN
     s.caller_path := caller_path;
     s.groups := madpca._pick(columns, options.group_by, 'group_by', s.name);
     PERFORM madpca._pick(columns, options.exclude, 'exclude', s.name);
+    PERFORM madpca._pick(columns, ARRAY(SELECT jsonb_object_keys(options.kinds)), 'kinds', s.name);
     IF options.weights IS NOT NULL THEN
         s.weight := madpca._as_feature((madpca._pick(columns, ARRAY[options.weights], 'weights', s.name))[1]);
         PERFORM madpca._check_numeric(ARRAY[s.weight], s.name, false);
