@@ -130,7 +130,7 @@ def test_the_ledgers_text_is_never_run(admin, owner):
         (
             """CREATE OR REPLACE FUNCTION madpca.version() RETURNS text LANGUAGE plpgsql AS
             'BEGIN CREATE DOMAIN pg_temp.text AS pg_catalog.text CHECK (public.witness()); RETURN 1; END'""",
-            "left objects in this session",
+            "left objects in this session|security-restricted operation",  # some servers refuse it themselves
         ),
     ],
     ids=["deferred trigger", "temporary type"],
