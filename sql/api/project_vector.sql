@@ -26,14 +26,6 @@ LANGUAGE sql STABLE PARALLEL SAFE
 RETURN madpca.project(model, x::float8[], group_key);
 COMMENT ON FUNCTION madpca.project(text, text, jsonb) IS 'The scores of one row, written as an array: {1, 2}.';
 
-FOR type IN SELECT t FROM unnest('{halfvec, sparsevec}'::text[]) AS t WHERE to_regtype(t) IS NOT NULL LOOP
-    EXECUTE format($sql$
-CREATE OR REPLACE FUNCTION madpca.project(model text, x %1$s, group_key jsonb DEFAULT '{}') RETURNS vector
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN madpca.project(model, x::vector, group_key);
-COMMENT ON FUNCTION madpca.project(text, %1$s, jsonb) IS 'The scores of one %1$s, as a vector.'$sql$, type);
-END LOOP;
-
 FOR type IN SELECT t FROM unnest('{text, vector, halfvec, sparsevec}'::text[]) AS t WHERE to_regtype(t) IS NOT NULL LOOP
     EXECUTE format($sql$
 CREATE OR REPLACE FUNCTION madpca.explain_outlier(model text, x %1$s, group_key jsonb DEFAULT '{}')
@@ -43,6 +35,12 @@ LANGUAGE sql STABLE PARALLEL SAFE BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION madpca.explain_outlier(text, %1$s, jsonb) IS 'As for float8[], of a row given as %1$s.'$sql$,
         type, CASE WHEN type <> 'text' THEN '::vector::real[]' END);
+    CONTINUE WHEN type IN ('text', 'vector');
+    EXECUTE format($sql$
+CREATE OR REPLACE FUNCTION madpca.project(model text, x %1$s, group_key jsonb DEFAULT '{}') RETURNS vector
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN madpca.project(model, x::vector, group_key);
+COMMENT ON FUNCTION madpca.project(text, %1$s, jsonb) IS 'The scores of one %1$s, as a vector.'$sql$, type);
 END LOOP;
 
 PERFORM set_config('search_path', old_path, true);

@@ -15,12 +15,6 @@ BEGIN
     RETURN ARRAY(SELECT format(template, a, b, c) FROM unnest(first, second, third) AS item(a, b, c));
 END $$;
 
--- 1, 2, ... for as many as there are items, to give to _each.
-CREATE OR REPLACE FUNCTION madpca._places(items anyarray) RETURNS text[]
-LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
-    SELECT madpca._numbered('#', pg_catalog.cardinality(items));
-$$;
-
 -- With the prefix x, a select list that calls the expressions x1, x2, ...
 CREATE OR REPLACE FUNCTION madpca._aliased(expressions text[], prefix text) RETURNS text[]
 LANGUAGE sql STABLE PARALLEL SAFE

@@ -81,6 +81,5 @@ BEGIN
         END IF;
     END LOOP;
     EXECUTE format('UPDATE %I._madpca_installation SET objects = $1', target) USING current_objects;
-    EXECUTE format('SELECT %I._recall_types()', target);
     EXECUTE format('SELECT %I._settle_privileges($1, $2)', target) USING old_relations, is_from_first_release;
 END;

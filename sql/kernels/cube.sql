@@ -51,5 +51,5 @@ BEGIN
     RETURN madpca._sums_sql(plan, anchors, format('madpca._cube_products(ARRAY[%s]::madpca._chunk_column[])',
         madpca._commas(madpca._each(
             '(pg_catalog.array_agg(%1$s + madpca._cube_offset(%2$s)) FILTER (WHERE r.dropped IS NULL),
-              pg_catalog.sum(%1$s), pg_catalog.sum(%1$s * %1$s))', terms, madpca._places(terms)))));
+              pg_catalog.sum(%1$s), pg_catalog.sum(%1$s * %1$s))', terms, madpca._numbered('#', cardinality(terms))))));
 END $$;

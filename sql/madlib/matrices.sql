@@ -57,7 +57,8 @@ BEGIN
     EXECUTE format(
         'CREATE TABLE %s AS SELECT t.i AS column_position, $2[t.i] AS variable, %s
          FROM %s g, madpca._madlib_triangle(g.m, $3, $4) AS t',
-        outputs.main, madpca._commas(labels || madpca._each('t.entries[%s] AS %I', madpca._places(names), names)),
+        outputs.main, madpca._commas(
+            labels || madpca._each('%s AS %I', madpca._numbered('t.entries[#]', cardinality(names)), names)),
         moments_sql)
     USING moments, names::varchar[], method::text, madpca._column_bits(source);
     EXECUTE format(

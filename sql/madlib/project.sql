@@ -90,20 +90,20 @@ BEGIN
         PERFORM madpca._execute(source.caller_path, format('CREATE TABLE %s AS %s',
             outputs.second, madpca._madlib_vectors_sql(model, fits, source, id_sql, 'residuals')), fits);
     END IF;
-    IF outputs.summary IS NULL THEN
-        RETURN;
+    IF outputs.summary IS NOT NULL THEN
+        PERFORM madpca._madlib_check_free(
+            madpca._names(source.groups), '{exec_time, residual_norm, relative_residual_norm}');
+        PERFORM madpca._execute(source.caller_path, format($sql$
+            CREATE TABLE %s AS
+            SELECT %s::double precision AS exec_time, pg_catalog.sqrt(s.residual) AS residual_norm,
+                CASE WHEN s.input > '0' THEN pg_catalog.sqrt(s.residual) / pg_catalog.sqrt(s.input)
+                     WHEN s.residual IS NOT NULL THEN 0 END AS relative_residual_norm %s
+            FROM %s s$sql$,
+            outputs.summary, madpca._madlib_milliseconds(outputs),
+            madpca._madlib_group_columns(source, madpca._keys(source, 's')),
+            madpca._with_keys_sql(source, format('pg_catalog.unnest(%s)', madpca._literal(squares)))));
     END IF;
-    PERFORM madpca._madlib_check_free(
-        madpca._names(source.groups), '{exec_time, residual_norm, relative_residual_norm}');
-    PERFORM madpca._execute(source.caller_path, format($sql$
-        CREATE TABLE %s AS
-        SELECT %s::double precision AS exec_time, pg_catalog.sqrt(s.residual) AS residual_norm,
-            CASE WHEN s.input > '0' THEN pg_catalog.sqrt(s.residual) / pg_catalog.sqrt(s.input)
-                 WHEN s.residual IS NOT NULL THEN 0 END AS relative_residual_norm %s
-        FROM %s s$sql$,
-        outputs.summary, madpca._madlib_milliseconds(outputs),
-        madpca._madlib_group_columns(source, madpca._keys(source, 's')),
-        madpca._with_keys_sql(source, format('pg_catalog.unnest(%s)', madpca._literal(squares)))));
+    PERFORM madpca._madlib_limit_grants(outputs, source.relation);
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._madlib_project_dense(
@@ -125,7 +125,6 @@ BEGIN
     PERFORM madpca._madlib_project(outputs, stored.model, fits, source, id_sql,
         madpca._madlib_vectors_sql(stored.model, fits, source, id_sql, 'scores'),
         CASE WHEN outputs.summary IS NOT NULL THEN madpca._madlib_dense_squares(stored.model, fits, source) END);
-    PERFORM madpca._madlib_limit_grants(outputs, relation);
 END $$;
 
 -- The planner knows nothing of these joins' sizes. A nested loop would be quadratic, and a sort would carry vectors.
@@ -150,7 +149,6 @@ BEGIN
         CASE WHEN outputs.summary IS NOT NULL THEN coalesce(
             (SELECT array_agg(s::madpca._madlib_squares) FROM madpca._sparse_squares(cells, row_dim, fits) AS s),
             madpca._madlib_dense_squares(stored.model, fits, streamed)) END);
-    PERFORM madpca._madlib_limit_grants(outputs, relation);
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca.pca_project(

@@ -24,12 +24,8 @@ EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception THEN
     RETURN model;
 END $$;
 
--- A step of the upgrade.
-CREATE OR REPLACE FUNCTION madpca._recall_types() RETURNS void
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    UPDATE madpca._models m SET (column_types, key_types) = (
-        SELECT column_types, key_types
-        FROM madpca._with_types(m, ARRAY(SELECT group_key FROM madpca._fits f WHERE f.model = m.model)))
-    WHERE m.column_types IS NULL AND m.key_types IS NULL;
-END $$;
+-- For the models that were stored without them. Like their digest, this is beyond a migration.
+UPDATE madpca._models m SET (column_types, key_types) = (
+    SELECT column_types, key_types
+    FROM madpca._with_types(m, ARRAY(SELECT group_key FROM madpca._fits f WHERE f.model = m.model)))
+WHERE m.column_types IS NULL AND m.key_types IS NULL;

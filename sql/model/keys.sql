@@ -79,19 +79,15 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     reason text;
 BEGIN
-    BEGIN
-        EXECUTE format($sql$
-            SELECT format('that type would make %%s of its key %%s', read, stored)
-            FROM unnest($1) AS k(key), jsonb_to_record(jsonb_build_object('v', key -> $2)) AS typed(v %s),
-                LATERAL (VALUES (key -> $2, madpca._stable_json(typed.v))) AS pair(stored, read)
-            WHERE read <> stored AND madpca._key_text(read) <> madpca._key_text(stored) LIMIT 1$sql$, c.key_type)
-        INTO reason USING keys, c.name;
-    EXCEPTION WHEN data_exception THEN
-        reason := format('that type cannot hold its keys (%s)', SQLERRM);
-    END;
-    IF reason IS NOT NULL THEN
-        PERFORM madpca._refuse_key_type(model, c, relation_name, reason);
-    END IF;
+    EXECUTE format($sql$
+        SELECT format('that type would make %%s of its key %%s', read, stored)
+        FROM unnest($1) AS k(key), jsonb_to_record(jsonb_build_object('v', key -> $2)) AS typed(v %s),
+            LATERAL (VALUES (key -> $2, madpca._stable_json(typed.v))) AS pair(stored, read)
+        WHERE read <> stored AND madpca._key_text(read) <> madpca._key_text(stored) LIMIT 1$sql$, c.key_type)
+    INTO reason USING keys, c.name;
+    PERFORM madpca._refuse_key_type(model, c, relation_name, reason) WHERE reason IS NOT NULL;
+EXCEPTION WHEN data_exception THEN
+    PERFORM madpca._refuse_key_type(model, c, relation_name, format('that type cannot hold its keys (%s)', SQLERRM));
 END $$;
 
 -- The source, with its group columns set up to match the model's keys. Give the keys of a model that is not stored.
@@ -111,7 +107,9 @@ BEGIN
         wanted := (madpca._recorded_type(model.key_types -> c.name)).oid;
         families := ARRAY[madpca._type_family(c.base_type), madpca._type_family(wanted)];
         IF wanted IS NULL OR families[1] <> families[2] AND NOT families <@ '{integer, fraction}' THEN  -- by text
-            keys := coalesce(keys, ARRAY(SELECT group_key FROM madpca._fits f WHERE f.model = (_keyed_as_model.model).model));
+            IF keys IS NULL THEN  -- a role that gives them may have no right to read stored models
+                keys := ARRAY(SELECT group_key FROM madpca._fits f WHERE f.model = (_keyed_as_model.model).model);
+            END IF;
             PERFORM madpca._check_holds_keys(model, keys, c, source.name);
         END IF;
         IF wanted IS NULL THEN

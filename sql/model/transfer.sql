@@ -75,9 +75,7 @@ DECLARE
         AND (model.method = 'blocks' OR model.method IN ('numpy', 'client') AND options.group_by = '{}'
              AND width >= 256 AND options.n_components <= width / 2);
 BEGIN
-    IF model.solver <> 'madlib' THEN
-        model.options := jsonb_build_object('tolerance', madpca._product_tolerance(in_single)) || model.options;
-    END IF;
+    model.options := jsonb_build_object('tolerance', madpca._product_tolerance(in_single)) || model.options;
     RETURN model;
 END $$;
 
@@ -117,7 +115,7 @@ BEGIN
     END;
     IF damage IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'the document is damaged: ' || damage, HINT = 'Export it again.';
-    ELSIF version = 1 THEN
+    ELSIF version = 1 AND imported.solver <> 'madlib' THEN
         imported := madpca._with_assumed_tolerance(imported, cardinality(fits[1].mean));
     END IF;
 END $$;

@@ -92,17 +92,6 @@ BEGIN
     END IF;
 END $$;
 
--- Links an empty column to the model, in place of the links that it has in the table or in a partition.
-CREATE OR REPLACE FUNCTION madpca._add_link(link madpca._link) RETURNS void
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM madpca._unlink(l) FROM madpca._family(link.relation) f, madpca._links(f.oid) l
-    WHERE l.column_name = link.column_name AND NOT l.is_inherited;
-    EXECUTE format('ALTER TABLE %s ADD CONSTRAINT %I CHECK (madpca._filled_by(%L, %L, %I IS NULL)) NOT VALID',
-        link.relation, 'madpca_' || link.id, encode(convert_to(link.model, 'UTF8'), 'hex'), link.id, link.column_name);
-    PERFORM madpca._drop_idle_triggers(madpca._family_tables(link.relation));
-END $$;
-
 -- Leaves the column linked to the model, guarded, and right or NULL in every row. The table must be locked.
 CREATE OR REPLACE FUNCTION madpca._link_column(
     model madpca._models, source madpca._source, output text, with_trigger boolean, overwrite boolean)
@@ -138,8 +127,12 @@ BEGIN
     IF overwrite OR is_new THEN
         PERFORM madpca._empty_column(source, output, overwrite, old.model);
     END IF;
-    IF is_new THEN
-        PERFORM madpca._add_link(link);
+    IF is_new THEN  -- the link takes the place of those that the column has in the table or in a partition
+        PERFORM madpca._unlink(l) FROM madpca._family(link.relation) f, madpca._links(f.oid) l
+        WHERE l.column_name = output AND NOT l.is_inherited;
+        EXECUTE format('ALTER TABLE %s ADD CONSTRAINT %I CHECK (madpca._filled_by(%L, %L, %I IS NULL)) NOT VALID',
+            link.relation, 'madpca_' || link.id, encode(convert_to(link.model, 'UTF8'), 'hex'), link.id, output);
+        PERFORM madpca._drop_idle_triggers(madpca._family_tables(link.relation));
     END IF;
     IF link IS DISTINCT FROM old OR NOT was_guarded THEN
         PERFORM madpca._guard(link);

@@ -7,8 +7,8 @@ RETURNS madpca._source
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     present CONSTANT text[] := madpca._names(madpca._columns(relation));
-    count CONSTANT integer := (SELECT coalesce(max(c), 0) FROM generate_series(1, k) AS c WHERE 'pc'
-        || c = ANY (present));
+    count CONSTANT integer := (
+        SELECT coalesce(max(c), 0) FROM generate_series(1, k) AS c WHERE 'pc' || c = ANY (present));
     source madpca._source;
 BEGIN
     IF count = 0 AND 'scores' <> ALL (present) THEN

@@ -140,16 +140,14 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._release(relation regclass, name text) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    link madpca._link;
+    was_linked boolean;
     had_triggers boolean;
 BEGIN
     PERFORM madpca._lock_patiently(format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', relation));
-    link := madpca._link_of(relation, name);
-    IF link.id IS NOT NULL THEN
-        PERFORM madpca._unlink(link);
-    END IF;
+    PERFORM madpca._unlink(link) FROM madpca._link_of(relation, name) AS link WHERE link.id IS NOT NULL;
+    was_linked := FOUND;
     had_triggers := madpca._drop_idle_triggers(madpca._family_tables(relation));
-    IF link.id IS NULL AND NOT had_triggers THEN
+    IF NOT (was_linked OR had_triggers) THEN
         RAISE undefined_object USING HINT = 'The function filled_columns lists those that are.',
             MESSAGE = format('column "%s" of %s is not filled by a model', name, relation);
     END IF;

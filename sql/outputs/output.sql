@@ -15,7 +15,17 @@ BEGIN
     ELSIF target = (madpca._find_model(name)).source THEN
         RAISE invalid_parameter_value USING HINT = 'Choose another name.',
             MESSAGE = format('output %s is the source that model "%s" was fitted on', old.oid::regclass, name);
-    ELSIF old.oid IN (SELECT madpca._relations_read(source)) THEN
+    ELSIF old.oid IN (  -- all that the source reads, through views, partitions and inheritance
+        WITH RECURSIVE reached(oid) AS (
+            SELECT source
+            UNION
+            SELECT next.oid FROM reached, LATERAL (
+                SELECT d.refobjid FROM pg_rewrite r JOIN pg_depend d ON d.classid = r.tableoid AND d.objid = r.oid
+                WHERE r.ev_class = reached.oid AND r.ev_type = '1' AND d.refclassid = 'pg_class'::regclass
+                UNION ALL
+                SELECT inhrelid FROM pg_inherits WHERE inhparent = reached.oid) AS next(oid))
+        SELECT * FROM reached)
+    THEN
         RAISE dependent_objects_still_exist USING HINT = 'Choose another name.',
             MESSAGE = format('cannot replace %s, because other objects depend on it', target),
             DETAIL = format('The source, %s, reads it.', source::regclass);

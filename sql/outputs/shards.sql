@@ -21,16 +21,13 @@ LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET extra_float_
 DECLARE
     distribution CONSTANT record := madpca._distribution(source);
     is_temporary CONSTANT boolean := starts_with(target, 'pg_temp');
-    obstacle text;
+    obstacle CONSTANT text := CASE WHEN NOT madpca._is_spread(source) THEN NULL
+        WHEN is_temporary THEN 'its output is a temporary table' ELSE madpca._worker_obstacle(source) END;
 BEGIN
-    IF NOT madpca._is_spread(source) THEN
+    IF obstacle IS NOT NULL OR NOT madpca._is_spread(source) THEN
+        PERFORM madpca._report_gathering(madpca._qualified(source), obstacle) WHERE obstacle IS NOT NULL;
         RETURN madpca._execute(caller_path, format('CREATE %s TABLE %s AS %s',
             CASE WHEN NOT (is_logged OR is_temporary) THEN 'UNLOGGED' END, target, query), fits);
-    END IF;
-    obstacle := CASE WHEN is_temporary THEN 'its output is a temporary table' ELSE madpca._worker_obstacle(source) END;
-    IF obstacle IS NOT NULL THEN
-        PERFORM madpca._report_gathering(madpca._qualified(source), obstacle);
-        RETURN madpca._execute(caller_path, format('CREATE TABLE %s AS %s', target, query), fits);
     END IF;
     PERFORM madpca._execute(caller_path, format('CREATE TABLE %s AS %s WITH NO DATA', target, query), fits);
     IF distribution.is_reference THEN

@@ -36,12 +36,12 @@ BEGIN
     RETURN madpca._scores_of(n, madpca._standardize(stored, n, x));
 END $$;
 
--- A query of the scores of the source's one row, under the model $2.
-CREATE OR REPLACE FUNCTION madpca._row_scores_sql(source madpca._source) RETURNS text
+-- A query of the scores of the source's one row.
+CREATE OR REPLACE FUNCTION madpca._row_scores_sql(name text, source madpca._source) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     features CONSTANT madpca._feature[] := source.features;
-    scores_sql text := format('madpca._feature_scores($2, %s, m.group_key)', CASE
+    scores_sql text := format('madpca._feature_scores(%L, %s, m.group_key)', name, CASE
         -- A model that fills in missing values does so for a missing array too.
         WHEN source.is_array THEN format(
             'coalesce(%s::float8[], array_fill(NULL::float8, ARRAY[cardinality(m.mean)]))', features[1].value_sql)
@@ -49,13 +49,13 @@ DECLARE
 BEGIN
     IF features[1].layout = 'vector' AND madpca._function('_vector_scores') IS NOT NULL THEN
         scores_sql := format('CASE WHEN t.%1$I IS NULL THEN %3$s ELSE madpca._as_vector(
-                coalesce(madpca._vector_scores($2, t.%1$I::%2$s.vector, m.group_key), %3$s))::real[]::float8[] END',
-            features[1].name, madpca._extension_schema('vector'), scores_sql);
+                coalesce(madpca._vector_scores(%4$L, t.%1$I::%2$s.vector, m.group_key), %3$s))::real[]::float8[] END',
+            features[1].name, madpca._extension_schema('vector'), scores_sql, name);
     END IF;
     RETURN format('SELECT %s FROM %s t, LATERAL (SELECT %s) r, %s m WHERE %s', scores_sql, source.from_sql,
         madpca._commas(madpca._key_columns(source)),
         madpca._with_keys_sql(source,
-            '(SELECT group_key, mean FROM madpca._fits WHERE model = $2 AND n_components > 0)'),
+            format('(SELECT group_key, mean FROM madpca._fits WHERE model = %L AND n_components > 0)', name)),
         madpca._same_group_sql(source, 'r', 'm'));
 END $$;
 
@@ -83,10 +83,9 @@ BEGIN
         FROM unnest(stored, fresh) AS u(s, f)), false);
 END $$;
 
--- The model, and a query of two values for the row $1 under that model $2: the right scores as text, and whether
--- scores that the writer supplied agree with them.
-CREATE OR REPLACE FUNCTION madpca._refresh_of(
-    table_oid oid, column_name text, digest text, is_supplied boolean, OUT model text, OUT query text)
+-- A query for the row $1 of the right scores as text, and of whether scores that the writer supplied agree with them.
+CREATE OR REPLACE FUNCTION madpca._refresh_sql(table_oid oid, column_name text, digest text, is_supplied boolean)
+RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     link madpca._link := madpca._link_of(table_oid, column_name);
@@ -95,26 +94,23 @@ DECLARE
     columns madpca._column[];
     output madpca._column;
 BEGIN
-    model := link.model;
     IF stored_digest IS NULL THEN  -- a restore or a replica can bring the rows before their model
-        query := 'SELECT NULL::text, true';
-        RETURN;
+        RETURN 'SELECT NULL::text, true';
     END IF;
     link.digest := digest;  -- the catalog may be seen through an old snapshot, but the trigger's argument is current
     PERFORM madpca._check_digest(link, stored_digest);
     IF link.inputs IS NULL THEN  -- one was dropped
-        query := 'SELECT NULL::text, false';
-        RETURN;
+        RETURN 'SELECT NULL::text, false';
     END IF;
     columns := madpca._columns(table_oid);
-    source := madpca._linked_source(madpca._find_model(model), link, columns);
+    source := madpca._linked_source(madpca._find_model(link.model), link, columns);
     source.from_sql := madpca._new_inputs_sql(link);
     SELECT * INTO output FROM unnest(columns) WHERE name = column_name;
-    query := format(CASE WHEN is_supplied
+    RETURN format(CASE WHEN is_supplied
         THEN 'SELECT t.%3$I::text, madpca._scores_agree((SELECT %4$s FROM (SELECT ($1).%3$I) t), %4$s, %5$L)
               FROM (SELECT (%1$s)::%2$s AS %3$I OFFSET 0) t'
         ELSE 'SELECT (%s)::%s::text, false' END,
-        madpca._row_scores_sql(source), output.type, column_name,
+        madpca._row_scores_sql(link.model, source), output.type, column_name,
         CASE WHEN is_supplied THEN (madpca._as_feature(output)).value_sql END, source.features[1].layout);
 END $$;
 
@@ -129,7 +125,6 @@ DECLARE
     column_name name;
     has_scores boolean;
     is_supplied boolean;
-    refresh record;
     scores text;
     agree boolean := false;
 BEGIN
@@ -154,8 +149,7 @@ BEGIN
     IF computes OR is_supplied THEN
         BEGIN
             PERFORM @await_upgrade@;
-            refresh := madpca._refresh_of(TG_RELID, column_name, TG_ARGV[2], is_supplied);
-            EXECUTE refresh.query INTO scores, agree USING NEW, refresh.model;
+            EXECUTE madpca._refresh_sql(TG_RELID, column_name, TG_ARGV[2], is_supplied) INTO scores, agree USING NEW;
         EXCEPTION
             WHEN insufficient_privilege THEN
                 IF computes THEN

@@ -23,15 +23,6 @@ BEGIN
         built.query, encode(convert_to(recipe::text, 'UTF8'), 'hex'));
 END $$;
 
--- Whether a user has added a condition to the view's definition, or changed a kept column. Writing the view again
--- would undo that, and show what it hid.
-CREATE OR REPLACE FUNCTION madpca._is_edited(definition text, recipe jsonb) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN split_part(definition, '_made_by_apply', -1) !~ '^"?[(]''[0-9a-f]+''::"?text"?[)];$'
-    OR jsonb_array_length(recipe -> 'keep') <> (
-        SELECT count(*) FROM regexp_matches(split_part(definition, chr(10) || '   FROM ', 1),
-            '^ ?(SELECT|  ) ("?r"?[.])?"?c[0-9]+"?( AS |,$)', 'gn'));
-
 -- The mark in a view's definition, or NULL if it is not one that apply wrote.
 CREATE OR REPLACE FUNCTION madpca._recipe_in(definition text) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -58,7 +49,11 @@ LANGUAGE sql STABLE BEGIN ATOMIC
             ORDER BY used.refobjid IN (SELECT own.relation FROM madpca._own_relations() AS own WHERE holds_data) LIMIT 1),
         recipe, NOT recipe ? 'inputs',
         NOT recipe ? 'inputs' OR has_table_privilege(v.relowner, madpca._models_table(), 'INSERT'),
-        madpca._is_edited(definition, recipe)
+        -- A user has added a condition, or changed a kept column. Writing the view again would show what that hid.
+        split_part(definition, '_made_by_apply', -1) !~ '^"?[(]''[0-9a-f]+''::"?text"?[)];$'
+            OR jsonb_array_length(recipe -> 'keep') <> (
+                SELECT count(*) FROM regexp_matches(split_part(definition, chr(10) || '   FROM ', 1),
+                    '^ ?(SELECT|  ) ("?r"?[.])?"?c[0-9]+"?( AS |,$)', 'gn'))
     FROM pg_depend d
     JOIN pg_rewrite r ON d.classid = r.tableoid AND d.objid = r.oid
     JOIN pg_class v ON v.oid = r.ev_class,

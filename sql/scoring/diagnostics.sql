@@ -21,5 +21,5 @@ BEGIN
     RETURN madpca._named('{reconstruction_error, t2, is_outlier}', VARIADIC madpca._each('CASE WHEN r.ok THEN %s END',
             ARRAY[error_sql, t2_sql, format('%s > %s OR %s > %s', t2_sql, limits[1], error_sql, limits[2])]))
         || CASE s.task WHEN 'ranking' THEN madpca._named('{t2_limit, error_limit, group_number}', VARIADIC limits
-            || CASE WHEN madpca._has_constants(s) THEN fit.group_number::text ELSE 'r.group_number' END) END;
+            || CASE WHEN s.has_constants THEN fit.group_number::text ELSE 'r.group_number' END) END;
 END $$;

@@ -3,7 +3,7 @@
 -- Joins each row r to the numbers m of its group.
 CREATE OR REPLACE FUNCTION madpca._group_join_sql(s madpca._scorer) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN madpca._has_constants(s) THEN '' ELSE format(' LEFT JOIN %s m ON %s',
+RETURN CASE WHEN (s).has_constants THEN '' ELSE format(' LEFT JOIN %s m ON %s',
     madpca._with_keys_sql((s).source, madpca._numbers_sql(s), (s).fence),
     madpca._same_group_sql((s).source, 'r', 'm')) END;
 
@@ -18,7 +18,7 @@ DECLARE
         WHEN s.task IN ('residuals', 'inverse') THEN '{mean, scale}' END;
 BEGIN
     RETURN madpca._named(carried || '{ok}', VARIADIC madpca._each('r.%s', carried) || ok_sql)
-        || CASE WHEN NOT madpca._has_constants(s) THEN madpca._named(numbers, VARIADIC madpca._each('m.%s', numbers)) END
+        || CASE WHEN NOT s.has_constants THEN madpca._named(numbers, VARIADIC madpca._each('m.%s', numbers)) END
         || CASE WHEN s.has_slow_rows THEN madpca._slow_columns(s, row_sql || '::double precision[]') END;
 END $$;
 
@@ -36,7 +36,7 @@ BEGIN
         CASE WHEN source.is_array THEN 'r.x::double precision[]' ELSE format('ARRAY[%s]', madpca._commas(terms)) END,
         madpca._literal(madpca._names(source.features)), source.is_array,
         CASE WHEN s.task = 'inverse' OR (s.steps).missing IS DISTINCT FROM 'mean' THEN 'false'
-             WHEN madpca._has_constants(s) THEN 'true' ELSE 'm.fills' END);
+             WHEN s.has_constants THEN 'true' ELSE 'm.fills' END);
 END $$;
 
 -- The source's rows, joined as given. A group uses as many values as it needs, and the others count as zero.
@@ -44,7 +44,7 @@ CREATE OR REPLACE FUNCTION madpca._input_level(s madpca._scorer, join_sql text) 
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source CONSTANT madpca._source := s.source;
-    count_sql CONSTANT text := CASE WHEN madpca._has_constants(s) THEN source.width::text
+    count_sql CONSTANT text := CASE WHEN s.has_constants THEN source.width::text
                                     WHEN s.task = 'inverse' THEN 'm.k' ELSE 'm.width' END;
     -- With a NULL among them, finding an element takes a walk through the array.
     fetch_sql CONSTANT text := CASE WHEN (s.multiplier).needs_arrays

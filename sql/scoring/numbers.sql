@@ -37,16 +37,12 @@ BEGIN
         s.fence);
 END $$;
 
-CREATE OR REPLACE FUNCTION madpca._has_constants(s madpca._scorer) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN (s).multiplier.numbers = 'constants';
-
 -- One of the arrays of numbers as the query reads it: as constants, or through the join.
 CREATE OR REPLACE FUNCTION madpca._entries(s madpca._scorer, constants float8[], template text, count integer)
 RETURNS madpca._series
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN CASE WHEN madpca._has_constants(s) THEN ROW(madpca._floats_sql(constants), NULL)::madpca._series
+    RETURN CASE WHEN s.has_constants THEN ROW(madpca._floats_sql(constants), NULL)::madpca._series
                 ELSE madpca._series_of(template, count) END;
 END $$;
 
@@ -54,7 +50,7 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._flushed(s madpca._scorer, formula text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN CASE WHEN madpca._has_constants(s) AND (s.steps).center
+    RETURN CASE WHEN s.has_constants AND (s.steps).center
         AND (SELECT bool_and(abs(mean) > 1e-25 * greatest(scale, 1) AND std_dev > 1e-25 * greatest(scale, 1))
              FROM unnest((s.fit).mean, (s.fit).scale, (s.fit).std_dev) AS u(mean, scale, std_dev))
         AND NOT EXISTS (SELECT FROM unnest((s.fit).components) AS loading WHERE loading <> 0 AND abs(loading) < 1e-25)

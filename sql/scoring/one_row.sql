@@ -70,14 +70,10 @@ DECLARE
     components CONSTANT float8[] := n.components;
     scores CONSTANT float8[] := madpca._row_scores(components, z);
     residuals CONSTANT float8[] := madpca._row_residuals(components, z, scores);
-    t2_parts float8[] := array_fill(0::float8, ARRAY[cardinality(z)]);
+    -- The whitened scores, turned back into features. They come out negated, but only their squares count.
+    t2_parts CONSTANT float8[] := madpca._row_residuals(
+        components, array_fill(0::float8, ARRAY[cardinality(z)]), madpca._each_over(scores, n.divisors));
 BEGIN
-    FOR c IN 1 .. n.k LOOP
-        CONTINUE WHEN n.divisors[c] = 0;
-        FOR j IN 1 .. cardinality(z) LOOP
-            t2_parts[j] := t2_parts[j] + madpca._times(scores[c] / n.divisors[c], components[c][j]);
-        END LOOP;
-    END LOOP;
     RETURN QUERY
     SELECT u.name, u.given, coalesce(nullif(u.given, 'NaN'), u.mean) - madpca._times(u.residual, u.scale),
         -- With every component kept, what is left is rounding.

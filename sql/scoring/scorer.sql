@@ -34,11 +34,12 @@ BEGIN
     s.is_ragged := CASE WHEN is_view THEN source.is_array AND source.groups <> '{}' ELSE s.sizes_differ END;
     s.may_grow := is_view AND n_components IS NULL;
     s.multiplier := (SELECT m FROM madpca._multipliers(s, fits[1]) AS m WHERE m.suits LIMIT 1);
+    s.has_constants := (s.multiplier).numbers = 'constants';
     s.has_slow_rows := s.may_grow OR (s.multiplier).numbers = 'folded';
     s.as_arrays := (s.multiplier).needs_arrays OR cardinality(carried) + s.k + 2 * s.width > 1600;
     s.fits_sql := CASE WHEN is_view THEN madpca._live_fits_sql(s)
         ELSE format('(SELECT f.*, %s AS options FROM %s f)', madpca._literal(model.options), fits_sql) END;
-    s.fit := CASE WHEN madpca._has_constants(s) THEN fits[1] END;
+    s.fit := CASE WHEN s.has_constants THEN fits[1] END;
     RETURN s;
 END $$;
 
@@ -70,7 +71,7 @@ BEGIN
             madpca._numbered(CASE WHEN s.is_view OR s.is_ragged THEN ' AND # <= r.k' END, s.k),
             madpca._each(CASE (s.multiplier).numbers
                 WHEN 'folded' THEN 'coalesce(r.slow_scores[%2$s], %1$s)' ELSE '%s' END,
-                scores.items, madpca._places(scores.items))));
+                scores.items, madpca._numbered('#', s.k))));
     END IF;
     RETURN madpca._named('{scores}', format(CASE layout WHEN 'array' THEN '%s' ELSE '(%s)::%s.vector%s' END,
         madpca._array_sql(s, scores, 'r.k'), madpca._extension_schema('vector'),

@@ -15,7 +15,6 @@ DECLARE
         WHERE e > 0 AND e <> 'NaN');
     rest float8;
 BEGIN
-    squares := 0;
     FOR j IN 1 .. cardinality(mean) LOOP
         rest := mean[j];
         IF madpca._over(abs(rest), scale[j]) > 100 * least_spread THEN
@@ -23,8 +22,8 @@ BEGIN
             rest := 0;
         END IF;
         origin[j] := madpca._over(rest + residual[j], scale[j]) + 1e-146::float8 - 1e-146::float8;
-        squares := squares + madpca._times(origin[j], origin[j]);
     END LOOP;
+    squares := madpca._sum_of_squares(origin);
     scores := madpca._row_scores(fit.components, origin);
 END $$;
 

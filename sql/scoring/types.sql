@@ -37,6 +37,7 @@ CREATE TYPE madpca._scorer AS (
     sizes_differ boolean,   -- the groups differ in width or in k
     is_ragged    boolean,   -- the query allows for that
     may_grow     boolean,   -- it is a view that follows the model to more than k components
+    has_constants boolean,  -- the numbers are written into the query
     has_slow_rows boolean,  -- it is a view that may meet rows that it was not written for
     as_arrays    boolean,   -- a level holds its terms in one array
     multiplier   madpca._multiplier,

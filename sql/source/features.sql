@@ -1,13 +1,5 @@
 -- Which columns are the features, and of what kinds.
 
--- Exact types get more bits than any float has.
-CREATE OR REPLACE FUNCTION madpca._significant_bits(item_type name) RETURNS integer
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN item_type = 'halfvec' THEN 11
-            WHEN item_type IN ('float4', 'vector', 'sparsevec') THEN 24
-            WHEN item_type IN ('float8', 'numeric') THEN 53
-            ELSE 128 END;
-
 -- Each column as a feature of the kind that kinds names for it, or else of the plain kind that takes its type.
 CREATE OR REPLACE FUNCTION madpca._as_features(columns madpca._column[], kinds jsonb DEFAULT '{}')
 RETURNS madpca._feature[]
@@ -18,13 +10,17 @@ DECLARE
     completions text;
 BEGIN
     SELECT array_agg(ROW(c.name, c.type, c.base_type, c.item_type, c.has_modifier, k.name, k.layout, k.is_default,
-                NULL, 'double precision', madpca._significant_bits(c.item_type), NULL, NULL)::madpca._feature
+                NULL, 'double precision', bits, NULL, NULL)::madpca._feature
             ORDER BY c.ordinality),
         string_agg(DISTINCT 'WHEN ' || quote_literal(k.name) || ' THEN ' || k.complete || '(f)', ' ')
     INTO features, completions
     FROM unnest(columns) WITH ORDINALITY AS c LEFT JOIN madpca._kinds() AS k
         ON c.item_type = ANY (k.item_types) AND c.is_array = (k.layout = 'array')
-            AND coalesce(k.name = kinds ->> c.name, k.is_plain);
+            AND coalesce(k.name = kinds ->> c.name, k.is_plain),
+        LATERAL (SELECT CASE WHEN c.item_type = 'halfvec' THEN 11
+                             WHEN c.item_type IN ('float4', 'vector', 'sparsevec') THEN 24
+                             WHEN c.item_type IN ('float8', 'numeric') THEN 53
+                             ELSE 128 END) AS significant(bits);  -- exact types get more than any float has
     IF completions IS NOT NULL THEN
         EXECUTE format('SELECT ARRAY(SELECT CASE f.kind %s ELSE f END FROM unnest($1) AS f)', completions)
         INTO features USING features;

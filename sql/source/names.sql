@@ -3,20 +3,15 @@
 -- The parts of a relation name as SQL reads it.
 CREATE OR REPLACE FUNCTION madpca._name_parts(name text, role text) RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    parts text[];
 BEGIN
-    BEGIN
-        parts := parse_ident(name);
-    EXCEPTION WHEN invalid_parameter_value THEN
-        parts := NULL;
-    END;
-    IF parts IS NULL OR cardinality(parts) > 2 THEN
-        RAISE invalid_name USING
-            MESSAGE = format('%s must be the name of a table or view, not %L', role, name),
-            HINT = 'Write it as in SQL, such as sales.q1 or "My Table" with its quotes. For a query, make a view.';
+    IF cardinality(parse_ident(name)) <= 2 THEN
+        RETURN parse_ident(name);
     END IF;
-    RETURN parts;
+    RAISE invalid_parameter_value;  -- as parse_ident does for any other bad name
+EXCEPTION WHEN invalid_parameter_value THEN
+    RAISE invalid_name USING
+        MESSAGE = format('%s must be the name of a table or view, not %L', role, name),
+        HINT = 'Write it as in SQL, such as sales.q1 or "My Table" with its quotes. For a query, make a view.';
 END $$;
 
 CREATE OR REPLACE FUNCTION madpca._look_up(parts text[], caller_path text) RETURNS oid
@@ -64,22 +59,6 @@ END $$;
 CREATE OR REPLACE FUNCTION madpca._qualified(relation oid) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN (pg_identify_object('pg_class'::regclass, relation, 0)).identity;
-
--- The relation, and all that it reads through views, partitions and inheritance.
-CREATE OR REPLACE FUNCTION madpca._relations_read(relation oid) RETURNS SETOF oid
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN QUERY
-    WITH RECURSIVE reached(oid) AS (
-        SELECT relation
-        UNION
-        SELECT next.oid FROM reached, LATERAL (
-            SELECT d.refobjid FROM pg_rewrite r JOIN pg_depend d ON d.classid = r.tableoid AND d.objid = r.oid
-            WHERE r.ev_class = reached.oid AND r.ev_type = '1' AND d.refclassid = 'pg_class'::regclass
-            UNION ALL
-            SELECT inhrelid FROM pg_inherits WHERE inhparent = reached.oid) AS next(oid))
-    SELECT * FROM reached;
-END $$;
 
 -- The quoted, qualified name of an output, which must be free unless replace is set.
 CREATE OR REPLACE FUNCTION madpca._claim_output(
