@@ -63,30 +63,6 @@ BEGIN
         format('WHERE t.%I IS NULL AND %s FOR NO KEY UPDATE SKIP LOCKED', link.column_name, condition));
 END $$;
 
--- Fills the rows that the batches skipped, or that moved meanwhile.
-CREATE OR REPLACE FUNCTION madpca._fill_rest(link madpca._link, caller_path text) RETURNS bigint
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-    lacking_sql CONSTANT text := format('FROM %s t WHERE t.%I IS NULL', link.relation, link.column_name);
-    part oid;
-    in_part bigint;
-    lacking bigint := 0;
-    written bigint := 0;
-BEGIN
-    PERFORM madpca._lock_patiently(format('LOCK TABLE %s IN ROW EXCLUSIVE MODE', link.relation),
-        format('SELECT count(*) FROM (SELECT %s FOR NO KEY UPDATE) t', lacking_sql));
-    FOR part, in_part IN EXECUTE format('SELECT t.tableoid, count(*) %s GROUP BY 1', lacking_sql) LOOP
-        lacking := lacking + in_part;
-        written := written + madpca._fill_rows(link, part, caller_path, 'true');
-    END LOOP;
-    IF lacking > written THEN
-        RAISE NOTICE '% kept NULL, for a missing value%', madpca._counted(lacking - written, 'row'),
-            CASE WHEN (madpca._find_model(link.model)).options -> 'group_by' <> '[]'
-                 THEN ' or an unknown group' ELSE '' END;
-    END IF;
-    RETURN written;
-END $$;
-
 -- The page ranges of each table in turn.
 CREATE OR REPLACE FUNCTION madpca._batches(relation oid, caller_path text, batch_rows integer)
 RETURNS TABLE (part regclass, pages int8range)
@@ -106,13 +82,17 @@ BEGIN
     END LOOP;
 END $$;
 
--- Fills a range of pages, or as the last batch the rest of the relation. Returns the rows written.
+-- Fills a range of pages, or the rest: the rows that the other batches skipped, or that moved. Returns the rows written.
 CREATE OR REPLACE FUNCTION madpca._fill_batch(
     name text, relation regclass, output text, caller_path text, part regclass, pages int8range, is_rest boolean)
 RETURNS bigint
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET row_security = off SET jit = off AS $$
 DECLARE
+    lacking_sql CONSTANT text := format('FROM %s t WHERE t.%I IS NULL', relation, output);
     link madpca._link;
+    in_part bigint;
+    lacking bigint := 0;
+    written bigint := 0;
 BEGIN
     IF part <> relation AND madpca._qualified(part) IS NULL THEN  -- a partition that was dropped meanwhile
         RETURN 0;
@@ -128,10 +108,21 @@ BEGIN
             'column "%s" of %s was taken from model "%s" while it was being filled', output, relation, name);
     END IF;
     PERFORM madpca._check_digest(link, madpca._stored_digest(name));
-    IF is_rest THEN
-        RETURN madpca._fill_rest(link, caller_path);
+    IF NOT is_rest THEN
+        RETURN madpca._fill_rows(link, part, caller_path,
+            madpca._page_range_sql('t.ctid', lower(pages)::text, upper(pages)::text));
     END IF;
-    RETURN madpca._fill_rows(link, part, caller_path,
-        madpca._page_range_sql('t.ctid', lower(pages)::text, upper(pages)::text));
+    PERFORM madpca._lock_patiently(format('LOCK TABLE %s IN ROW EXCLUSIVE MODE', link.relation),
+        format('SELECT count(*) FROM (SELECT %s FOR NO KEY UPDATE) t', lacking_sql));
+    FOR part, in_part IN EXECUTE format('SELECT t.tableoid, count(*) %s GROUP BY 1', lacking_sql) LOOP
+        lacking := lacking + in_part;
+        written := written + madpca._fill_rows(link, part, caller_path, 'true');
+    END LOOP;
+    IF lacking > written THEN
+        RAISE NOTICE '% kept NULL, for a missing value%', madpca._counted(lacking - written, 'row'),
+            CASE WHEN (madpca._find_model(link.model)).options -> 'group_by' <> '[]'
+                 THEN ' or an unknown group' ELSE '' END;
+    END IF;
+    RETURN written;
 @include short_errors@
 END $$;

@@ -16,13 +16,10 @@ END $$;
 
 -- The weights of each output: the components, or backwards their transpose.
 CREATE OR REPLACE FUNCTION madpca._constant_weights(s madpca._scorer, direction text) RETURNS SETOF float8[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    n CONSTANT madpca._numbers := madpca._numbers_of(s.model, s.fit, s.k);
-BEGIN
-    RETURN QUERY SELECT CASE direction WHEN 'backward' THEN n.components[:][i:i] ELSE n.components[i:i] END
-    FROM generate_series(1, madpca._output_count(s, direction)) AS i;
-END $$;
+LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT CASE direction WHEN 'backward' THEN n.components[:][i:i] ELSE n.components[i:i] END
+    FROM madpca._numbers_of((s).model, (s).fit, (s).k) AS n, generate_series(1, madpca._output_count(s, direction)) AS i;
+END;
 
 CREATE OR REPLACE FUNCTION madpca._constant_product(s madpca._scorer, level madpca._level, direction text)
 RETURNS madpca._level
