@@ -84,19 +84,24 @@ RETURN (
               LATERAL (VALUES (madpca._flush(madpca._over(eigenvalue, eigenvalues[1])))) AS relative(e)
     ) AS sums(first, second, third, freedom));
 
--- The limits of T2 and of the squared reconstruction error, which share alpha between them. They assume centred data,
--- so without center they are NULL. Fractional weights say nothing of how many rows there were.
+-- The limits of T2 and of the squared reconstruction error, which share alpha between them.
+CREATE OR REPLACE FUNCTION madpca._control_limits(
+    n float8, ddof integer, eigenvalues float8[], n_components integer, alpha float8) RETURNS float8[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN (
+    SELECT ARRAY[
+        madpca._t2_limit(n, ddof, cardinality(array_remove(eigenvalues[:n_components], 0::float8)), share),
+        CASE WHEN 'NaN' = ANY (eigenvalues) THEN NULL  -- the limit needs the whole spectrum
+             WHEN eigenvalues[n_components + 1] > 0 THEN madpca._error_limit(eigenvalues[n_components + 1:], share)
+             -- With no variance left, only a row that leaves the model's space by more than rounding is an outlier.
+             ELSE madpca._times(eigenvalues[1], 1e-10) END]
+    FROM (VALUES (CASE WHEN eigenvalues[n_components + 1] > 0 THEN 1 - sqrt(1 - alpha) ELSE alpha END)) AS s(share));
+
+-- The limits assume centred data, so without center they are NULL. Fractional weights say nothing of how many rows
+-- there were.
 CREATE OR REPLACE FUNCTION madpca._fit_limits(
     options jsonb, n float8, rows_used bigint, eigenvalues float8[], total_variance float8, k integer, alpha float8)
 RETURNS float8[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN (options -> 'center')::boolean THEN (
-    SELECT ARRAY[
-        madpca._t2_limit(greatest(n, rows_used), (options -> 'ddof')::integer,
-            cardinality(array_remove(spectrum[:k], 0::float8)), share),
-        CASE WHEN 'NaN' = ANY (spectrum) THEN NULL  -- the limit needs the whole spectrum
-             WHEN spectrum[k + 1] > 0 THEN madpca._error_limit(spectrum[k + 1:], share)
-             -- With no variance left, only a row that leaves the model's space by more than rounding is an outlier.
-             ELSE madpca._times(spectrum[1], 1e-10) END]
-    FROM madpca._with_rounding_left(eigenvalues, total_variance, k) AS spectrum,
-        LATERAL (VALUES (CASE WHEN spectrum[k + 1] > 0 THEN 1 - sqrt(1 - alpha) ELSE alpha END)) AS s(share)) END;
+RETURN CASE WHEN (options -> 'center')::boolean THEN madpca._control_limits(greatest(n, rows_used),
+    (options -> 'ddof')::integer, madpca._with_rounding_left(eigenvalues, total_variance, k), k, alpha) END;
