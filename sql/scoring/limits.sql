@@ -84,7 +84,7 @@ RETURN (
               LATERAL (VALUES (madpca._flush(madpca._over(eigenvalue, eigenvalues[1])))) AS relative(e)
     ) AS sums(first, second, third, freedom));
 
--- The limits of T2 and of the squared reconstruction error, which share alpha between them.
+-- The limits of T2 and of the squared reconstruction error, which share alpha between them. Views of version 0.1.0 call it.
 CREATE OR REPLACE FUNCTION madpca._control_limits(
     n float8, ddof integer, eigenvalues float8[], n_components integer, alpha float8) RETURNS float8[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
