@@ -128,7 +128,9 @@ BEGIN
     IF madpca._is_untouched(old) THEN  -- so that it stays so
         EXECUTE format('LOCK TABLE %s', target);
     END IF;
-    IF old IS NOT NULL AND NOT madpca._is_untouched(old) THEN
+    IF madpca._is_untouched(old) THEN
+        EXECUTE format('DROP TABLE %s', target);
+    ELSIF old IS NOT NULL THEN
         PERFORM madpca._execute(caller_path, format('CREATE TABLE %s AS %s WITH NO DATA', apart, query), fits);
         is_refilled := ARRAY(SELECT (c.name, c.type, c.collation_id) FROM unnest(madpca._columns(apart::regclass)) AS c)
             = ARRAY(SELECT (c.name, c.type, c.collation_id) FROM unnest(madpca._columns(old)) AS c);
@@ -141,7 +143,7 @@ BEGIN
         EXECUTE format('DROP TABLE %s', apart);
         inherited := madpca._limit_old_grants(old, source, madpca._mark_of(old) -> 'inherited');
     ELSE
-        withheld := madpca._drop_output(target);
+        withheld := CASE WHEN to_regclass(target) IS NULL THEN '{}' ELSE madpca._drop_output(target) END;
         written := madpca._write_beside(source, target, query, caller_path, fits, is_logged => true);
         PERFORM madpca._report_nulls(target, marker, written, fits);
         inherited := madpca._limit_new_grants(target::regclass, source, withheld);
