@@ -142,12 +142,13 @@ def test_an_upgrade_keeps_models_and_drops_old_functions(connection, monkeypatch
     with monkeypatch.context() as patch:
         patch.setattr(packaged_sql, "_parts", lambda: (migrations, older, numpy))
         patch.setattr(packaged_sql, "checksum", lambda: "older")
+        patch.setattr(packaged_sql, "_revisions", lambda: ["older"])
         db.install(extensions=False)
         db.fit("m", "points", group_by=[]).apply("points", "live", as_view=True, diagnostics=True)
     connection.execute(
         "CREATE VIEW mine AS SELECT *, madpca.project(model, '{1, 2}'::float8[]) FROM madpca.loadings"
     )
-    with pytest.raises(madpca.InstallationError, match=r'(?s)another build.*Run "madpca install"'):
+    with pytest.raises(madpca.InstallationError, match=r'(?s)an older build.*Run "madpca install"'):
         db.fit("n", "points")
 
     db.install(extensions=False)
