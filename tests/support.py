@@ -47,6 +47,16 @@ def quoted(name):
     return sql.Identifier(name).as_string()
 
 
+def drop_database(connection, name):
+    """An ordinary role's FORCE fails while autovacuum is at work there. A plain DROP stops that by itself."""
+    try:
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    except psycopg.errors.InsufficientPrivilege:
+        own_sessions = f"pg_stat_activity WHERE datname = '{name}' AND usename = current_user"
+        connection.execute(f"SELECT pg_terminate_backend(pid) FROM {own_sessions}")
+        connection.execute(f"DROP DATABASE {name}")
+
+
 @contextmanager
 def scratch_database(server):
     name = unique_name("madpca_test")
@@ -55,7 +65,7 @@ def scratch_database(server):
         try:
             yield make_conninfo(server, dbname=name)
         finally:
-            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+            drop_database(connection, name)
 
 
 @contextmanager

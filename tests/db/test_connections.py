@@ -19,7 +19,7 @@ from processes import open_folder, wait_until
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg_pool import ConnectionPool
 from sqlalchemy.orm import Session
-from support import SCHEMA, new_role, unique_name
+from support import SCHEMA, drop_database, new_role, unique_name
 
 import madpca
 from madpca.server import temporary_server
@@ -323,7 +323,7 @@ def test_a_database_in_another_encoding(server, encoding):
     with ExitStack() as stack:
         admin = stack.enter_context(psycopg.connect(server, autocommit=True))
         admin.execute(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING {encoding} LOCALE 'C'")
-        stack.callback(admin.execute, f"DROP DATABASE {name} WITH (FORCE)")
+        stack.callback(drop_database, admin, name)
         dsn = make_conninfo(server, dbname=name)
         with psycopg.connect(dsn, client_encoding="UTF8") as connection:
             connection.execute("""CREATE TABLE "été" AS SELECT * FROM
